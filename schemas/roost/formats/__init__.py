@@ -1,0 +1,1 @@
+"""HTCondor's file formats: submit descriptions, configuration, job transforms and the job event log."""

@@ -1,0 +1,10 @@
+"""Bounds on what a file may ask for. docs/configuration-language.md states them."""
+
+MAX_NESTING = 64  # macros within macros
+MAX_REFERENCES = 20_000  # macros expanded afresh for one value
+MAX_VALUE_CHARACTERS = 1 << 20
+MAX_BATCH_CHARACTERS = 1 << 28  # one value, summed over all jobs
+MAX_INCLUDE_DEPTH = 20
+MAX_INCLUDES = 1_000  # files, commands and templates
+MAX_SOURCE_BYTES = 64 << 20
+MAX_COMMAND_SECONDS = 60
