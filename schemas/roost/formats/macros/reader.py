@@ -30,7 +30,7 @@ class Reader:
         self._includes = 0
 
     def read(self, text: str, source: str) -> Iterator[Statement]:
-        return self._read(Lines(text, source))
+        return self.read_lines(Lines(text, source))
 
     def execute(self, statements: Iterable[Parsed]) -> Iterator[Statement]:
         branches = Branches()
@@ -55,7 +55,7 @@ class Reader:
                 raise unclosed
             self.warnings.append(str(unclosed))
 
-    def _read(self, lines: Lines) -> Iterator[Statement]:
+    def read_lines(self, lines: Lines) -> Iterator[Statement]:
         lines.warnings = self.warnings
         return self.execute(parse(lines, self._dialect))
 
@@ -90,7 +90,7 @@ class Reader:
             )
         self._depth += 1
         try:
-            yield from self._read(lines)
+            yield from self.read_lines(lines)
         finally:
             self._depth -= 1
 

@@ -48,7 +48,7 @@ def instantiate(templates: Templates, category: str, uses: str) -> Iterator[str]
 def _fill(text: str, arguments: list[str]) -> str:
     """$(1) is the first argument, $(0) all; $(1?) is 1 if given, $(1+) it and the rest, $(0#) how many."""
     partners = closing_parentheses(text)
-    pieces = []
+    pieces: list[str] = []
     done = 0
     while (found := _PARAMETER.search(text, done)) and (end := partners.get(found.start() + 1)):
         index, mark = int(found[1]), found[2]
