@@ -1,0 +1,83 @@
+"""Finds the verb, runs it, and turns failures into one line on stderr."""
+
+import os
+import sys
+from importlib import import_module
+
+# verb: (module, summary). Nothing else is imported until a verb is chosen, to keep start-up short.
+VERBS = {
+    "Run jobs": {
+        "run": ("run", "run one command on the pool, here and now"),
+        "submit": ("submit", "queue the jobs of an HTCondor submit file"),
+        "wait": ("wait", "wait until jobs have finished"),
+    },
+    "Look": {
+        "q": ("listing", "list queued and running jobs"),
+        "history": ("listing", "list finished jobs"),
+        "logs": ("logs", "print a job's output"),
+        "status": ("status", "list machines"),
+    },
+    "Control jobs": {
+        "hold": ("control", "stop jobs and keep them from starting"),
+        "release": ("control", "let held jobs run"),
+        "rm": ("control", "remove jobs"),
+        "prio": ("control", "set the priority of jobs"),
+        "edit": ("control", "change an attribute of jobs"),
+    },
+    "Run a pool": {
+        "up": ("host", "start a pool on this host"),
+        "down": ("host", "stop Roost on this host"),
+        "ps": ("host", "list Roost's processes on this host"),
+        "config": ("config", "show settings"),
+    },
+}
+
+
+def overview() -> str:
+    lines = ["usage: roost VERB [ARGUMENT]...", "", "Roost runs HTCondor submit files on a pool of machines."]
+    for heading, verbs in VERBS.items():
+        lines += ["", f"{heading}:", *(f"  {verb:<10}{summary}" for verb, (_, summary) in verbs.items())]
+    lines += ["", "Examples:", "  roost run -- python train.py", "  roost submit --wait sweep.sub"]
+    return "\n".join([*lines, "", "`roost VERB --help` says more. ROOST_HOME chooses the pool."])
+
+
+def dispatch(arguments: list[str]) -> int:
+    if not arguments or arguments[0] in ("-h", "--help", "help"):
+        print(overview())
+        return 0
+    verb, *rest = arguments
+    if verb == "--version":
+        from importlib.metadata import version
+
+        print("roost", version("roost"))
+        return 0
+    modules = {name: module for verbs in VERBS.values() for name, (module, _) in verbs.items()}
+    if verb not in modules:
+        from difflib import get_close_matches
+
+        hint = "".join(f" Did you mean `{near}`?" for near in get_close_matches(verb, modules, 1))
+        print(f"roost: there is no verb {verb!r}.{hint} `roost --help` lists them.", file=sys.stderr)
+        return 2
+    code: int = getattr(import_module(f"roost.cli.{modules[verb]}"), f"{verb}_command")(rest)
+    sys.stdout.flush()
+    return code
+
+
+def main() -> int:
+    try:
+        return dispatch(sys.argv[1:])
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader left, as `| head` does; keep the interpreter's last flush quiet too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception as error:
+        from roost.classad import ParseError
+        from roost.formats.errors import FormatError
+        from roost.wire.errors import RoostError
+
+        if not isinstance(error, RoostError | FormatError | ParseError | OSError | UnicodeError):
+            raise
+        print(f"roost: {error}", file=sys.stderr)
+        return 1

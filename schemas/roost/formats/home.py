@@ -1,0 +1,46 @@
+"""Where a pool keeps things on one host: the layout of ROOST_HOME."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple, Self
+
+
+class Home(NamedTuple):
+    root: Path
+
+    @classmethod
+    def locate(cls, environ: Mapping[str, str] = os.environ) -> Self:
+        chosen = environ.get("ROOST_HOME")
+        state = environ.get("XDG_STATE_HOME") or "~/.local/state"
+        return cls(Path(os.path.abspath(os.path.expanduser(chosen or f"{state}/roost"))))
+
+    @property
+    def config_file(self) -> Path:
+        return self.root / "roost.conf"
+
+    @property
+    def launch_file(self) -> Path:
+        """What the last `roost up` was told on its command line."""
+        return self.root / "launch.json"
+
+    @property
+    def credentials_file(self) -> Path:
+        return self.root / "credentials.json"
+
+    @property
+    def lock_file(self) -> Path:
+        """Locked by the master for as long as it lives."""
+        return self.root / "master.lock"
+
+    @property
+    def process_file(self) -> Path:
+        return self.root / "processes.json"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    def data(self, role: str, name: str = "") -> Path:
+        """The private folder of one daemon."""
+        return self.root / role / name

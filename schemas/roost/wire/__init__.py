@@ -1,0 +1,1 @@
+"""What travels between Roost's processes: messages, the subjects they go on, and the connection."""

@@ -1,0 +1,65 @@
+"""Who can talk on the bus, and the subjects that follow from it.
+
+A subject is `roost.<sender's role>.<sender's name>.<receiver's role>.<receiver's name>`. The server lets
+a login publish only under its own role and name, so the subject proves who sent a message.
+"""
+
+from enum import StrEnum
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+
+class Role(StrEnum):
+    MASTER = "master"
+    SCHEDD = "schedd"
+    SHADOW = "shadow"
+    NEGOTIATOR = "negotiator"
+    COLLECTOR = "collector"
+    STARTD = "startd"
+    USER = "user"
+    ADMIN = "admin"
+
+
+class Address(NamedTuple):
+    role: Role
+    name: str
+
+    @property
+    def tokens(self) -> str:
+        # Dots, spaces and wildcards in a name must not become subject syntax.
+        return f"{self.role}.{quote(self.name, safe='').replace('.', '%2E')}"
+
+    @property
+    def incoming(self) -> str:
+        return f"roost.*.*.{self.tokens}"
+
+    @property
+    def inbox(self) -> str:
+        """The prefix of every subject on which this login may ask to be answered."""
+        return f"inbox.{self.tokens}."
+
+    @property
+    def stream(self) -> str:
+        return f"{self.role}_{self.name}"
+
+    @property
+    def journal(self) -> str:
+        return f"journal.{self.tokens}"
+
+
+SCHEDD = Address(Role.SCHEDD, "main")
+NEGOTIATOR = Address(Role.NEGOTIATOR, "main")
+COLLECTOR = Address(Role.COLLECTOR, "main")
+EVERY_STARTD = Address(Role.STARTD, "*")
+
+
+@lru_cache(maxsize=65536)
+def subject_between(sender: Address, receiver: Address) -> str:
+    return f"roost.{sender.tokens}.{receiver.tokens}"
+
+
+@lru_cache(maxsize=65536)
+def sender_of(subject: str) -> Address:
+    _, role, name, *_ = subject.split(".")
+    return Address(Role(role), unquote(name))

@@ -1,0 +1,184 @@
+"""One logged-in connection to NATS that sends and receives typed messages.
+
+Delivery is at most once and in order for one sender. A connection is never revived: nothing that was
+sent before a break arrives after it, and the owner makes a new connection and reconciles.
+"""
+
+import asyncio
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache
+from itertools import count
+from typing import Any, NamedTuple, Self, TypeVar
+
+import msgspec
+import nats.errors
+from nats.aio.msg import Msg
+
+from roost.wire import chunks
+from roost.wire.addresses import Address, Role, sender_of, subject_between
+from roost.wire.errors import NoPoolError, RefusedError, RoostError, UnreachableError
+from roost.wire.guard import GuardedClient
+from roost.wire.logins import Credentials
+from roost.wire.message import Message, Refusal
+
+Reply = TypeVar("Reply", bound=Message)
+
+_CONNECT_SECONDS = 5
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Envelope(NamedTuple):
+    sender: Address
+    message: Message
+    reply_to: str = ""
+
+
+class Outgoing(NamedTuple):
+    """A message for an address, or for the `reply_to` of an envelope."""
+
+    to: Address | str
+    message: Message
+
+
+@cache
+def _decoder(kinds: Any) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(kinds)
+
+
+class Bus:
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self.closed = asyncio.Event()
+        self.last_error: Exception | None = None
+        self._client = GuardedClient()
+        self._assembler = chunks.Assembler()
+        self._reply_prefix = f"{address.inbox}{os.urandom(8).hex()}."
+        self._serials = count()
+        self._awaited: dict[str, asyncio.Future[bytes | None]] = {}
+
+    @classmethod
+    async def connect(cls, credentials: Credentials) -> Self:
+        bus = cls(credentials.address)
+        try:
+            await bus._client.connect(
+                credentials.servers,
+                user=credentials.address.tokens,
+                password=credentials.password,
+                allow_reconnect=False,
+                max_reconnect_attempts=1,
+                reconnect_time_wait=0,
+                connect_timeout=_CONNECT_SECONDS,
+                error_cb=bus._note_error,
+                closed_cb=bus._note_closed,
+                skip_subject_validation=True,
+            )
+            await bus._client.subscribe(f"{bus._reply_prefix}*", cb=bus._take_reply)
+        except (OSError, nats.errors.Error) as error:
+            where = ", ".join(credentials.servers)
+            if "authorization" in str(error).lower():
+                raise RoostError(f"the pool at {where} refused the login of {bus.address.name}") from None
+            raise NoPoolError(f"no pool answers at {where}") from None
+        return bus
+
+    async def close(self) -> None:
+        with suppress(OSError):
+            await asyncio.wait_for(asyncio.shield(self._client.close()), 1)
+        await self._note_closed()
+
+    async def listen(
+        self, address: Address, accepts: Mapping[Role, Any], deliver: Callable[[Envelope], None]
+    ) -> None:
+        """Hands over each message to `address` that is of a kind which its sender's role may send."""
+
+        async def take(raw: Msg) -> None:
+            sender = sender_of(raw.subject)
+            # The server does not check reply subjects, and one could aim our answer at the journal.
+            if raw.reply and not (raw.reply.startswith(sender.inbox) and len(raw.reply) < 512):
+                return
+            if (payload := self._whole(raw)) is None:
+                return
+            try:
+                message = _decoder(accepts[sender.role]).decode(payload)
+            except (KeyError, ValueError, RecursionError, msgspec.DecodeError) as error:
+                reason = f"the {address.role} does not take this from {sender.role} {sender.name}: {error}"
+                if raw.reply:
+                    await self.send(raw.reply, Refusal(reason))
+                raise RoostError(reason) from None
+            deliver(Envelope(sender, message, raw.reply))
+
+        with suppress(nats.errors.Error):
+            await self._client.subscribe(address.incoming, cb=take)
+
+    async def send(self, to: Address | str, message: Message) -> None:
+        """Sends without waiting. On a broken connection the message is lost."""
+        await self._publish(to if isinstance(to, str) else subject_between(self.address, to), _encode(message))
+
+    async def request(self, to: Address, message: Message, kind: type[Reply], timeout: float) -> Reply:
+        """RefusedError if the service says no; UnreachableError if it is unknown whether it heard."""
+        payload = await self.exchange(subject_between(self.address, to), _encode(message), timeout)
+        if payload is None:
+            raise UnreachableError(f"the {to.role} does not answer")
+        reply: Reply | Refusal = _decoder(kind | Refusal).decode(payload)
+        if isinstance(reply, Refusal):
+            raise RefusedError(reply.reason)
+        return reply
+
+    async def exchange(
+        self, subject: str, payload: bytes, timeout: float, headers: dict[str, str] | None = None
+    ) -> bytes | None:
+        """A request in bytes. None if nobody listens, the time runs out or the connection breaks."""
+        if self.closed.is_set():
+            return None
+        loop = asyncio.get_running_loop()
+        reply_to = f"{self._reply_prefix}{next(self._serials)}"
+        answer = self._awaited[reply_to] = loop.create_future()
+        timer = loop.call_later(timeout, self._resolve, reply_to, None)
+        try:
+            await self._publish(subject, payload, reply_to, headers)
+            return await answer
+        finally:
+            timer.cancel()
+            self._awaited.pop(reply_to, None)
+
+    async def echoes(self, timeout: float) -> bool:
+        """Whether the server has taken all that was sent, and our reader still works."""
+        try:
+            await self._client.rtt(int(timeout))
+        except (OSError, nats.errors.Error):
+            return False
+        return True
+
+    async def _publish(
+        self, subject: str, payload: bytes, reply_to: str = "", headers: dict[str, str] | None = None
+    ) -> None:
+        pieces = [(payload, headers)] if headers else chunks.labelled(payload)
+        with suppress(OSError, nats.errors.Error):
+            for piece, piece_headers in pieces:
+                await self._client.publish(subject, piece, reply_to, piece_headers)
+
+    def _whole(self, raw: Msg) -> bytes | None:
+        label = raw.headers.get(chunks.HEADER) if raw.headers else None
+        return self._assembler.add(raw.subject, label, raw.data) if label else raw.data
+
+    async def _take_reply(self, raw: Msg) -> None:
+        if (payload := self._whole(raw)) is not None:
+            # An empty reply is the server's word that nobody listens.
+            self._resolve(raw.subject, payload or None)
+
+    def _resolve(self, reply_to: str, payload: bytes | None) -> None:
+        answer = self._awaited.get(reply_to)
+        if answer is not None and not answer.done():
+            answer.set_result(payload)
+
+    async def _note_error(self, error: Exception) -> None:
+        self.last_error = error
+        if isinstance(error, nats.errors.SlowConsumerError):
+            # Messages were dropped; a break is how both ends learn that they must reconcile.
+            await self._note_closed()
+
+    async def _note_closed(self) -> None:
+        self.closed.set()
+        for reply_to in self._awaited:
+            self._resolve(reply_to, None)

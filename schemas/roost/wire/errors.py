@@ -1,0 +1,17 @@
+"""Failures that a person can act on. Their text is the whole report: no traceback goes with it."""
+
+
+class RoostError(Exception):
+    pass
+
+
+class RefusedError(RoostError):
+    """A service understood the request and said no. Nothing changed."""
+
+
+class UnreachableError(RoostError):
+    """The bus or a service did not answer."""
+
+
+class NoPoolError(UnreachableError):
+    """Nothing listens at the pool's address."""

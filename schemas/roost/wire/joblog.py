@@ -1,0 +1,30 @@
+"""Between the schedd and a user's shadow. Entries are numbered, so that each is written exactly once."""
+
+from roost.formats.eventlog import LogEvent
+from roost.wire.message import Message, Record
+
+
+class LogEntry(Record, frozen=True):
+    path: str
+    event: LogEvent
+    xml: bool = False
+    # The job's last entry: once it is written the job may leave the queue.
+    final: bool = False
+
+
+class WriteLogs(Message, frozen=True):
+    # Numbers start again in a new queue.
+    queue_id: str
+    first: int
+    entries: list[LogEntry]
+
+
+class ConfirmLogs(Message, frozen=True):
+    """Every entry numbered below `end` is on disk, or its path is among the failures."""
+
+    end: int
+    failures: dict[str, str] = {}
+
+
+class ShadowReady(Message, frozen=True):
+    """The shadow has started or lost messages."""

@@ -1,0 +1,119 @@
+"""The nouns that every part uses to speak of jobs."""
+
+from enum import IntEnum, StrEnum
+from typing import NamedTuple
+
+from roost.classad import Attribute
+from roost.wire.message import Record
+
+Attributes = dict[str, Attribute]
+# Amounts under HTCondor's names and units: Cpus, Memory (MiB), Disk (KiB).
+Resources = dict[str, int]
+
+
+class JobId(NamedTuple):
+    cluster: int
+    proc: int
+
+    def __str__(self) -> str:
+        return f"{self.cluster}.{self.proc}"
+
+
+class AttemptId(NamedTuple):
+    """One run of a job. Numbers start at 1 and are never used again."""
+
+    cluster: int
+    proc: int
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.cluster}.{self.proc}#{self.number}"
+
+
+class JobStatus(IntEnum):
+    IDLE = 1
+    RUNNING = 2
+    REMOVED = 3
+    COMPLETED = 4
+    HELD = 5
+    SUSPENDED = 7
+
+
+class HoldCode(IntEnum):
+    """HTCondor's HoldReasonCode."""
+
+    USER = 1
+    JOB_POLICY = 3
+    JOB_POLICY_UNDEFINED = 5
+    CANNOT_START = 6
+    CANNOT_OPEN_OUTPUT = 7
+    CANNOT_OPEN_INPUT = 8
+    OUTPUT_TRANSFER = 12
+    INPUT_TRANSFER = 13
+    BAD_INITIAL_DIRECTORY = 14
+    SUBMITTED_ON_HOLD = 15
+    MISSED_DEFERRAL = 20
+    MACHINE_POLICY = 21
+    CANNOT_WRITE_LOG = 22
+    NO_ACCOUNT = 23
+    BAD_CRON_SETTINGS = 25
+    SYSTEM_POLICY = 26
+    JOB_DURATION = 46
+    EXECUTE_DURATION = 47
+
+
+class VacateCode(IntEnum):
+    """HTCondor's VacateReasonCode."""
+
+    USER = 1004
+    LOST = 1008
+    MACHINE_POLICY = 1011
+    SHUTDOWN = 1013
+    DRAIN = 1014
+    REMOVED = 1023
+
+
+class Haste(IntEnum):
+    """How soon a job must leave its machine. A greater value overrides a lesser."""
+
+    PEACEFUL = 1  # when it ends by itself
+    GRACEFUL = 2  # when its retirement time is over
+    SOFT = 3  # now, by its soft signal, and killed when its vacate time is over
+    FAST = 4  # killed now
+
+
+class Eviction(Record, frozen=True):
+    haste: Haste
+    reason: str
+    code: int
+    subcode: int = 0
+    hold: bool = False
+
+
+class Usage(Record, frozen=True):
+    """What one attempt has used so far. Times are durations, so no two clocks need agree."""
+
+    wall_seconds: float = 0.0
+    stopped_seconds: float = 0.0
+    user_seconds: float = 0.0
+    system_seconds: float = 0.0
+    memory_kib: int = 0
+    disk_kib: int = 0
+
+
+class End(StrEnum):
+    EXITED = "exited"  # of its own accord, with any code or signal
+    EVICTED = "evicted"
+    REFUSED = "refused"  # the machine would not take it
+    FAILED = "failed"  # it could not start, or its files could not be moved
+    LOST = "lost"
+
+
+class Ending(Record, frozen=True):
+    kind: End
+    exit_code: int | None = None
+    signal: int | None = None
+    core_dumped: bool = False
+    reason: str = ""
+    code: int = 0
+    subcode: int = 0
