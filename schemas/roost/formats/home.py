@@ -34,12 +34,16 @@ class Home(NamedTuple):
         return self.root / "master.lock"
 
     @property
-    def process_file(self) -> Path:
-        return self.root / "processes.json"
+    def master_socket(self) -> Path:
+        return self.root / "master.sock"
 
     @property
     def logs(self) -> Path:
         return self.root / "logs"
+
+    def starters(self, machine: str) -> Path:
+        """Holds something only while that worker has a starter, or a result to report."""
+        return self.data("startd", machine) / "starters"
 
     def data(self, role: str, name: str = "") -> Path:
         """The private folder of one daemon."""

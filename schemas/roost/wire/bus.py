@@ -113,7 +113,9 @@ class Bus:
 
     async def send(self, to: Address | str, message: Message) -> None:
         """Sends without waiting. On a broken connection the message is lost."""
-        await self._publish(to if isinstance(to, str) else subject_between(self.address, to), _encode(message))
+        await self._publish(
+            to if isinstance(to, str) else subject_between(self.address, to), _encode(message)
+        )
 
     async def request(self, to: Address, message: Message, kind: type[Reply], timeout: float) -> Reply:
         """RefusedError if the service says no; UnreachableError if it is unknown whether it heard."""

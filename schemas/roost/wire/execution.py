@@ -15,6 +15,7 @@ class Wish(Record, frozen=True):
     stopped: bool = False
     # Whether other work may have its cores while it is stopped.
     lends: bool = False
+    # A later wish without it cancels a retirement, unless the job has been signalled already.
     eviction: Eviction | None = None
 
 
@@ -30,6 +31,8 @@ class Start(Record, frozen=True):
     claim: ClaimTerms
     ad: Attributes
     wish: Wish = Wish()
+    # Variables that the pool adds, such as a parallel node's rank.
+    environment: dict[str, str] = {}
 
 
 class Orders(Message, frozen=True):

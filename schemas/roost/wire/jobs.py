@@ -7,7 +7,7 @@ from roost.classad import Attribute
 from roost.wire.message import Record
 
 Attributes = dict[str, Attribute]
-# Amounts under HTCondor's names and units: Cpus, Memory (MiB), Disk (KiB).
+# Amounts under HTCondor's names and units: Cpus, Memory (MiB), Disk (KiB), GPUs, and custom ones.
 Resources = dict[str, int]
 
 
@@ -25,9 +25,22 @@ class AttemptId(NamedTuple):
     cluster: int
     proc: int
     number: int
+    # Which of a parallel job's processes.
+    node: int = 0
 
     def __str__(self) -> str:
-        return f"{self.cluster}.{self.proc}#{self.number}"
+        return f"{self.cluster}.{self.proc}#{self.number}" + (f".{self.node}" if self.node else "")
+
+
+class Universe(IntEnum):
+    VANILLA = 5
+    SCHEDULER = 7
+    PARALLEL = 11
+    LOCAL = 12
+
+
+# Local and scheduler jobs run in this slot, which takes no resources and knows no policy.
+LOCAL_SLOT = "local"
 
 
 class JobStatus(IntEnum):
@@ -70,6 +83,8 @@ class VacateCode(IntEnum):
     MACHINE_POLICY = 1011
     SHUTDOWN = 1013
     DRAIN = 1014
+    RANK = 1018
+    PRIORITY = 1019
     REMOVED = 1023
 
 
