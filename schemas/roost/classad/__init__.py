@@ -6,7 +6,7 @@ first use and the result is cached. docs/classads.md describes the language and 
 
 from .ads import AdTable, ClassAd
 from .analysis import References, comparison, conjuncts, references
-from .attributes import format_ad, parse, parse_ad, to_json
+from .attributes import format_ad, long_form, parse, parse_ad, to_json
 from .evaluation import evaluate, evaluate_attribute
 from .lexer import ParseError
 from .printing import unparse
@@ -32,6 +32,7 @@ __all__ = [
     "evaluate_attribute",
     "format_ad",
     "is_true",
+    "long_form",
     "parse",
     "parse_ad",
     "references",

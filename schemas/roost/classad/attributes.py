@@ -39,7 +39,7 @@ def parse_ad(text: str) -> ClassAd:
 
 def format_ad(ad: Mapping[str, Attribute]) -> str:
     """One `Name = value` line per attribute, sorted, as in `condor_q -long` and .job.ad."""
-    return "".join(f"{LONG_FORM.name(name)} = {_long_form(ad[name])}\n" for name in sorted(ad, key=str.lower))
+    return "".join(f"{LONG_FORM.name(name)} = {long_form(ad[name])}\n" for name in sorted(ad, key=str.lower))
 
 
 def to_json(attribute: Attribute) -> object:
@@ -60,7 +60,8 @@ def _attribute(tree: Node) -> Attribute:
     return Expr(text)
 
 
-def _long_form(attribute: Attribute) -> str:
+def long_form(attribute: Attribute) -> str:
+    """One line of text with the old escapes, as submit and configuration files are written."""
     if not isinstance(attribute, Expr):
         return LONG_FORM.value(attribute)
     if "\\" in attribute.text or not attribute.text.isprintable():

@@ -83,7 +83,7 @@ def merge_environments(run: Run, *texts: Operand) -> Operand:
 
 @builtin("userHome")
 def user_home(user: Operand, default: Operand = UNDEFINED) -> Operand:
-    """As with HTCondor's default settings, no account is looked up: a slow directory would stall a service."""
+    """As by default in HTCondor, no account is looked up: a slow directory would stall a service."""
     if isinstance(default, str) and default:
         return default
     return UNDEFINED if user is UNDEFINED or isinstance(user, str) else ERROR

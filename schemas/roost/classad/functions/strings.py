@@ -90,7 +90,7 @@ def _order(left: str, right: str) -> int:
 
 def _version_order(left: str, right: str) -> int:
     """As strverscmp: digits compare as numbers, and as fractions if they have leading zeros."""
-    shared = commonprefix([left, right])
+    shared = commonprefix([left, right])  # noqa: RUF071 (these are not paths)
     at, start = len(shared), len(shared.rstrip("0123456789"))
     by_character = ord(left[at : at + 1] or "\0") - ord(right[at : at + 1] or "\0")
     one, other = (re.split(r"[^0-9]", text[start:], maxsplit=1)[0] for text in (left, right))

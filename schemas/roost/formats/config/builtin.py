@@ -15,7 +15,6 @@ _CONSTANTS = {
     "UID_DOMAIN": "$(FULL_HOSTNAME)",
     "FILESYSTEM_DOMAIN": "$(FULL_HOSTNAME)",
     "IP_ADDRESS_IS_V6": "$(IP_ADDRESS_IS_IPV6)",
-    "LOCALNAME": "$(SUBSYSTEM)",
     "OPSYSLEGACY": "$(OPSYS)",
     "OPSYSSHORTNAME": "$(OPSYSNAME)",
     "OPSYSANDVER": "$(OPSYSNAME)$(OPSYSMAJORVER)",
@@ -69,10 +68,11 @@ _CPU_LIMIT_VARIABLES = ("OMP_THREAD_LIMIT", "SLURM_CPUS_ON_NODE")
 class Builtins:
     """The fallback of one configuration's macros."""
 
-    def __init__(self, macros: Macros, subsystem: str) -> None:
+    def __init__(self, macros: Macros, subsystem: str, local_name: str | None) -> None:
         self._macros = macros
         self._values = _BY_KEY | {f"is{name}": str(name == subsystem.lower()).lower() for name in _SUBSYSTEMS}
         self._values["subsystem"] = subsystem.upper()
+        self._values["localname"] = literal(local_name or subsystem.upper())
         self._values["config_root"] = literal(str(macros.cwd))
 
     def __call__(self, key: str) -> str | None:

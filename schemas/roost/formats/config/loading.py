@@ -29,13 +29,19 @@ def load_config(
     overrides: Mapping[str, str] = {},
     environ: Mapping[str, str],
     subsystem: str | None = None,
+    local_name: str | None = None,
 ) -> Config:
     """Later sources win: built-in macros, defaults, the files, `_CONDOR_` variables, overrides.
 
+    `LOCAL_NAME.X` hides `SUBSYSTEM.X`, which hides `X`, whichever source each comes from.
     Relative paths in any of the files start from the folder of the first.
     """
-    macros = Macros(environ=dict(environ), cwd=path.absolute().parent if path else Path(), prefix=subsystem)
-    macros.fallback = Builtins(macros, subsystem or "TOOL")
+    macros = Macros(
+        environ=dict(environ),
+        cwd=path.absolute().parent if path else Path(),
+        prefixes=[prefix for prefix in (local_name, subsystem) if prefix],
+    )
+    macros.fallback = Builtins(macros, subsystem or "TOOL", local_name)
     for name, value in defaults.items():
         macros.define(name, value)
     loader = _Loader(macros)

@@ -69,8 +69,13 @@ class Config:
         return {d.name.upper(): str(d.location) for d in self.macros.definitions() if d.location}
 
     def consulted(self) -> frozenset[str]:
-        """Upper-case names read so far, directly or through another macro."""
+        """Upper-case names read so far, directly or through another macro, with and without our prefixes."""
         return frozenset(map(str.upper, self.macros.used))
+
+    def unread(self) -> Mapping[str, str]:
+        """What is assigned and not consulted. A pool ignores what is unread by every one of its roles."""
+        consulted = self.consulted()
+        return {name: where for name, where in self.assigned().items() if name not in consulted}
 
     def _number(self, name: str, expected: str) -> int | float | None:
         text = (self.get(name) or "").strip()

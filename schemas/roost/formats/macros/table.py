@@ -1,7 +1,7 @@
 """The macros of one file and what it includes: raw values by name."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -25,8 +25,9 @@ class Definition(NamedTuple):
 class Macros:
     """Definitions, and the outside world as their functions see it.
 
-    `prefix.NAME` hides `NAME`. Expressions in `$INT()`, `if` and the like are evaluated in `ad` at the
-    time `now`; the clock and the process's own randomness are used where `now` and `random` are None.
+    `PREFIX.NAME` hides `NAME`, and an earlier prefix a later one. Expressions in `$INT()`, `if` and the
+    like are evaluated in `ad` at the time `now`; the clock and the process's own randomness are used
+    where `now` and `random` are None.
     """
 
     def __init__(
@@ -35,7 +36,7 @@ class Macros:
         environ: Mapping[str, str] | None = None,
         cwd: Path = Path(),
         fallback: Callable[[str], str | None] | None = None,
-        prefix: str | None = None,
+        prefixes: Sequence[str] = (),
         ad: "Scope | None" = None,
         now: float | None = None,
         random: "Random | None" = None,
@@ -47,7 +48,7 @@ class Macros:
         self.now = now
         self.random = random
         self.used: set[str] = set()  # lower-case names asked for, whether defined or not
-        self._prefix = f"{prefix.lower()}." if prefix else ""
+        self._prefixes = (*(f"{prefix.lower()}." for prefix in prefixes), "")
         self._definitions: dict[str, Definition] = {}
 
     def copy(self) -> "Macros":
@@ -62,19 +63,20 @@ class Macros:
         return [definition for key, definition in self._definitions.items() if key not in self.used]
 
     def lookup(self, name: str) -> Definition | None:
-        self.used.add(name.lower())
-        definition = self.peek(name)
-        if definition:
-            self.used.add(definition.name.lower())
-        return definition
+        key = name.lower()
+        for prefix in self._prefixes:
+            self.used.add(prefix + key)
+        return self.peek(name)
 
     def peek(self, name: str) -> Definition | None:
         """Look up without counting it as a use."""
         key = name.lower()
-        definition = self._definitions.get(self._prefix + key) or self._definitions.get(key)
-        if definition is None and self.fallback and (value := self.fallback(key)) is not None:
+        for prefix in self._prefixes:
+            if definition := self._definitions.get(prefix + key):
+                return definition
+        if self.fallback and (value := self.fallback(key)) is not None:
             return Definition(name, value)
-        return definition
+        return None
 
     def define(
         self, name: str, value: str, location: Location | None = None, line_numbers: tuple[int, ...] = ()
@@ -83,7 +85,7 @@ class Macros:
         key = name.lower()
         try:
             _check_size(name, len(value))
-            if "$" in value and key.removeprefix(self._prefix) in value.lower():
+            if "$" in value and self._lineage(key)[-1] in value.lower():
                 value = self._without_self(key, parse_template(value))
         except FormatError as error:
             raise error.at(location) from None
@@ -93,13 +95,17 @@ class Macros:
 
     def earlier_value(self, name: str) -> str:
         """The raw value that a new definition of this name would build on."""
-        key = name.lower()
-        definition = self._definitions.get(key)
-        if definition is None and self._prefix and key.startswith(self._prefix):
-            return self.earlier_value(key.removeprefix(self._prefix))
-        if definition is None:
-            return (self.fallback(key) if self.fallback else None) or ""
-        return definition.value
+        lineage = self._lineage(name.lower())
+        for key in lineage:
+            if definition := self._definitions.get(key):
+                return definition.value
+        return (self.fallback(lineage[-1]) if self.fallback else None) or ""
+
+    def _lineage(self, key: str) -> list[str]:
+        """This name and those that it hides, ending with the one that has no prefix."""
+        index = next(i for i, prefix in enumerate(self._prefixes) if key.startswith(prefix))
+        bare = key.removeprefix(self._prefixes[index])
+        return [prefix + bare for prefix in self._prefixes[index:]]
 
     def _without_self(self, key: str, template: Template) -> str:
         pieces = [part if isinstance(part, str) else self._part_without_self(key, part) for part in template]
@@ -107,7 +113,7 @@ class Macros:
         return "".join(pieces)
 
     def _part_without_self(self, key: str, part: Reference | Call) -> str:
-        own_names = (key, key.removeprefix(self._prefix))
+        own_names = (key, self._lineage(key)[-1])
         if isinstance(part, Call):
             if self.earlier_value(key) and any(
                 written(a).strip().lower() in own_names for a in part.arguments
