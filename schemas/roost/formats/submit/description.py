@@ -1,0 +1,94 @@
+"""A description that has been read, and the table of jobs that it makes for a cluster."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+from roost.classad import AdTable, Attribute
+from roost.formats.errors import FormatError
+from roost.formats.late import escape_late
+from roost.formats.submit.columns import Column, collapsed, rows
+from roost.formats.submit.commands import COMMANDS, MISSPELT_REQUESTS
+from roost.formats.submit.context import Submission, SubmitContext
+from roost.formats.submit.draft import Draft
+from roost.formats.submit.groups import Group, count_jobs, runs
+from roost.formats.submit.job import make_jobs
+
+# A DAG defines these for every node, and `use STRICT` the rest, whether or not they are wanted.
+_NEED_NOT_BE_USED = frozenset(
+    {"item", "job", "retry", "dag_status", "failed_count", "dag_parent_names"}
+    | {"submitwarnemptymatches", "submitfailemptymatches"}
+)
+
+
+class Description:
+    def __init__(
+        self, context: SubmitContext, groups: Sequence[Group], warnings: Sequence[str], source: str | None
+    ) -> None:
+        self.count = count_jobs(groups)
+        self._context = context
+        self._groups = groups
+        self._warnings = warnings
+        self._source = source
+
+    def jobs(self, cluster: int) -> Submission:
+        drafts: list[Draft] = []
+        process = 0
+        for run in runs(self._groups):
+            drafts += self._drafts(run, cluster, process)
+            process += count_jobs(run)
+        warnings = chain(self._warnings, *(draft.warnings for draft in drafts), self._unused())
+        return Submission(_table(drafts), list(dict.fromkeys(warnings)))
+
+    def _drafts(self, run: Sequence[Group], cluster: int, process: int) -> list[Draft]:
+        try:
+            draft = make_jobs(run, self._context, cluster, process)
+        except FormatError:
+            if len(run) == 1:
+                raise
+        else:
+            draft.default("JobSubmitFile", self._source and escape_late(self._source))
+            return [draft]
+        # The error named a line of the run's first statement; halving finds the one at fault.
+        first, second = run[: len(run) // 2], run[len(run) // 2 :]
+        return self._drafts(first, cluster, process) + self._drafts(
+            second, cluster, process + count_jobs(first)
+        )
+
+    def _unused(self) -> Iterator[str]:
+        last = self._groups[-1]
+        if not self.count:
+            yield str(FormatError("the queue statement makes no jobs", last.location))
+            return
+        variables = {name: group.location for group in self._groups for name in group.queue.variables}
+        unused = {definition.name: definition.location for definition in last.macros.unused()} | variables
+        for name, location in unused.items():
+            key = name.lower()
+            if key not in last.macros.used and key not in _NEED_NOT_BE_USED and "." not in key:
+                yield str(
+                    FormatError(f"{name} is not a command, and nothing uses it{_suggestion(key)}", location)
+                )
+
+
+def _suggestion(name: str) -> str:
+    from difflib import get_close_matches
+
+    meant = MISSPELT_REQUESTS.get(name) or next(iter(get_close_matches(name, COMMANDS, 1, 0.8)), None)
+    return f"; did you mean {meant}?" if meant else ""
+
+
+def _table(drafts: list[Draft]) -> AdTable:
+    common: dict[str, Attribute] = {}
+    columns: dict[str, list[Attribute | None]] = {}
+    names: dict[str, str] = {}
+    for draft in drafts:
+        names = draft.names | names
+    for name in names.values():
+        value = drafts[0][name]
+        if len(drafts) > 1:
+            parts = (islice(rows(draft[name]), draft.count) for draft in drafts)
+            value = collapsed(Column(chain.from_iterable(parts)))
+        if isinstance(value, Column):
+            columns[name] = list(value)
+        else:
+            common[name] = value
+    return AdTable(sum(draft.count for draft in drafts), common, columns)
