@@ -36,7 +36,7 @@ hide macros of the same name. Do not change the lists that you get, or the macro
 Every failure is a `FormatError`, at the innermost definition that has a location.
 """
 
-from roost.formats.macros.expansion import Batch, Text, expand
+from roost.formats.macros.expansion import BASE_FOLDER, Batch, Text, expand
 from roost.formats.macros.lines import Lines
 from roost.formats.macros.reader import Reader
 from roost.formats.macros.sources import read_file, run_command
@@ -45,6 +45,7 @@ from roost.formats.macros.table import Definition, Macros
 from roost.formats.macros.template import literal
 
 __all__ = [
+    "BASE_FOLDER",
     "CONFIG",
     "SUBMIT",
     "TRANSFORM",

@@ -13,6 +13,10 @@ from roost.formats.macros.template import Call, Reference, Template, parse_templ
 
 Text = str | list[str]
 
+# The variable that `$Ff()` starts from, where that is not the macros' own folder.
+BASE_FOLDER = "job/folder"
+
+_FULL_PATH = re.compile(r"F\w*[fF]")
 _PLAIN_NAME = re.compile(r"(?:my\.)?\w+", re.IGNORECASE)
 _CALLS_RANDOM = re.compile(r"\brandom\s*\(", re.IGNORECASE)
 
@@ -136,6 +140,8 @@ class Batch:
             last = len(kinds) - 1
             templates[last:] = [parse_template(",".join(map(written, templates[last:])))]
         arguments = [self._argument(*pair) for pair in zip(kinds.lower(), templates, strict=False)]
+        if BASE_FOLDER in self._variables and _FULL_PATH.match(call.function):
+            arguments.append(self._variables[BASE_FOLDER])
         function = partial(implementation, self._macros)
         first = arguments[0][:1] if isinstance(arguments[0], list) else [arguments[0]]
         if call.function.startswith("RANDOM_") or any(map(_CALLS_RANDOM.search, first)):

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from roost.formats.errors import FormatError, excerpt
@@ -120,11 +120,11 @@ def _random_integer(macros: Macros, minimum: str, maximum: str, stride: str = "1
     return str(low + step * _draw(macros, (high - low) // step + 1))
 
 
-def _file_parts(letters: str, macros: Macros, path: str) -> str:
+def _file_parts(letters: str, macros: Macros, path: str, base: str = "") -> str:
     if len(path) > 1 and path[0] == path[-1] and path[0] in "\"'":
         path = path[1:-1]
     if "f" in letters and path:
-        path = os.path.join(macros.cwd.absolute(), path.removeprefix("./"))
+        path = os.path.join(base or macros.cwd.absolute(), path.removeprefix("./"))
     if "u" in letters:
         path = path.replace("\\", "/")
     cut = path.rfind("/") + 1
@@ -175,4 +175,4 @@ def signature(function: str) -> tuple[str, Implementation]:
     if function in _FUNCTIONS:
         return _FUNCTIONS[function]
     letters = function[1:].lower()
-    return "F", lambda macros, path: _file_parts(letters, macros, path)
+    return "F", partial(_file_parts, letters)
