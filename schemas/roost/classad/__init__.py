@@ -10,7 +10,20 @@ from .attributes import format_ad, long_form, parse, parse_ad, to_json
 from .evaluation import evaluate, evaluate_attribute
 from .lexer import ParseError
 from .printing import unparse
-from .values import ERROR, UNDEFINED, AbsTime, Attribute, Expr, RelTime, Scope, Special, Value, is_true
+from .values import (
+    ERROR,
+    UNDEFINED,
+    AbsTime,
+    Attribute,
+    Expr,
+    MapRule,
+    RelTime,
+    Scope,
+    Special,
+    UserMaps,
+    Value,
+    is_true,
+)
 
 __all__ = [
     "ERROR",
@@ -20,11 +33,13 @@ __all__ = [
     "Attribute",
     "ClassAd",
     "Expr",
+    "MapRule",
     "ParseError",
     "References",
     "RelTime",
     "Scope",
     "Special",
+    "UserMaps",
     "Value",
     "comparison",
     "conjuncts",

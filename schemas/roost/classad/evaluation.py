@@ -6,7 +6,7 @@ from .limits import CHARACTERS_PER_STEP, MAX_NESTING, BoundedCache, LimitExceede
 from .parser import parse_tree
 from .runtime import ABSENT, NestedAd, Operand, Program, Run, WholeAd
 from .scoping import select
-from .values import ERROR, UNDEFINED, Expr, Scope, Value
+from .values import ERROR, UNDEFINED, Expr, Scope, UserMaps, Value
 
 # Deep nesting under deep references can exhaust the stack before any one limit is reached, and a Scope
 # may hold an integer too large for a real or for the calendar.
@@ -15,10 +15,16 @@ _COMPOUND = (list, WholeAd, NestedAd)
 
 
 def evaluate(
-    expression: str | Expr, my: Scope | None = None, target: Scope | None = None, *, now: float | None = None
+    expression: str | Expr,
+    my: Scope | None = None,
+    target: Scope | None = None,
+    *,
+    now: float | None = None,
+    maps: UserMaps | None = None,
 ) -> Value:
     """The value of an expression. `now` is what `time()` and CurrentTime give; None reads the clock.
 
+    `maps` are those that `userMap()` can name.
     A `str` that does not parse raises ParseError. An `Expr` never raises: it may have come over the bus.
     """
     try:
@@ -26,7 +32,7 @@ def evaluate(
             program = _PROGRAMS[expression.text]
         elif (program := _PROGRAMS[expression]).tree is None:
             parse_tree(expression)
-        run = Run(_PROGRAMS, now, program.steps)
+        run = Run(_PROGRAMS, now, program.steps, maps)
         value = program.code(ABSENT if my is None else my, ABSENT if target is None else target, run)
         if type(value) is bool or not isinstance(value, _COMPOUND):
             return value
@@ -36,7 +42,12 @@ def evaluate(
 
 
 def evaluate_attribute(
-    name: str, my: Scope, target: Scope | None = None, *, now: float | None = None
+    name: str,
+    my: Scope,
+    target: Scope | None = None,
+    *,
+    now: float | None = None,
+    maps: UserMaps | None = None,
 ) -> Value:
     """The value of an attribute of `my`, or UNDEFINED if it has none of that name."""
     found = my.lookup(name.lower())
@@ -45,7 +56,7 @@ def evaluate_attribute(
     if type(found) is int or type(found) is str or type(found) is bool or type(found) is float:
         return found
     try:
-        run = Run(_PROGRAMS, now)
+        run = Run(_PROGRAMS, now, 0, maps)
         value = run.resolve(found, my, ABSENT if target is None else target)
         if type(value) is bool or not isinstance(value, _COMPOUND):
             return value

@@ -14,7 +14,7 @@ import msgspec
 
 from .limits import CHARACTERS_PER_STEP, MAX_REFERENCE_DEPTH, MAX_STEPS, MAX_STRING_CHARACTERS, LimitExceeded
 from .syntax import AdOf, ListOf, Node
-from .values import ERROR, UNDEFINED, Attribute, Expr, Scalar
+from .values import ERROR, UNDEFINED, Attribute, Expr, Scalar, UserMaps
 
 
 class Source(Protocol):
@@ -54,8 +54,8 @@ class Run(msgspec.Struct, gc=False):
     programs: Mapping[str, Program]
     clock: float | None
     steps: int = 0
+    maps: UserMaps | None = None
     pattern_seconds: float = 0.0
-    patterns_paid_for: frozenset[object] = frozenset()
     active: set[object] = msgspec.field(default_factory=set)
 
     def now(self) -> int:

@@ -42,6 +42,17 @@ Scalar: TypeAlias = bool | int | float | str | Special | AbsTime | RelTime
 Value: TypeAlias = Scalar | list["Value"] | dict[str, "Value"]
 
 
+class MapRule(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Part of a map for `userMap()`: users by name, and then a pattern for the rest."""
+
+    users: dict[str, str]
+    pattern: str | None = None
+    replacement: str = ""
+
+
+UserMaps: TypeAlias = dict[str, list[MapRule]]  # by lower-case name
+
+
 class Scope(Protocol):
     """Anything that can stand as MY or TARGET."""
 

@@ -87,11 +87,3 @@ def user_home(user: Operand, default: Operand = UNDEFINED) -> Operand:
     if isinstance(default, str) and default:
         return default
     return UNDEFINED if user is UNDEFINED or isinstance(user, str) else ERROR
-
-
-@builtin("userMap")
-def user_map(
-    name: Operand, user: Operand, preferred: Operand = UNDEFINED, default: Operand = UNDEFINED
-) -> Operand:
-    """A pool defines no maps, so every user is unmapped."""
-    return ERROR if ERROR in (name, user) else default

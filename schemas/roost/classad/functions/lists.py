@@ -87,8 +87,10 @@ def _total(numbers: list[float]) -> Operand:
 
 
 def widened(result: float, numbers: list[float]) -> float:
-    """One real among the numbers makes the result real."""
-    return float(result) if float in map(type, numbers) else result
+    """One real among the numbers makes the result real; booleans that were compared become integers."""
+    if len(numbers) == 1:
+        return result
+    return float(result) if float in map(type, numbers) else int(result)
 
 
 _register_summary("sum", _total, 0)

@@ -3,7 +3,7 @@
 import re
 
 from ..runtime import Operand, Run, check_length
-from ..values import ERROR, UNDEFINED, from_bytes, to_bytes
+from ..values import ERROR, UNDEFINED, MapRule, folded, from_bytes, to_bytes
 from . import builtin
 from .conversions import refused
 from .pcre import compiled, search
@@ -86,3 +86,27 @@ def _substituted(run: Run, pattern: str, text: bytes, template: bytes, options: 
 _register_substitution("regexps", "")
 _register_substitution("replace", "f")
 _register_substitution("replaceAll", "fg")
+
+
+@builtin("userMap")
+def user_map(
+    run: Run, name: Operand, user: Operand, preferred: Operand | None = None, default: Operand = UNDEFINED
+) -> Operand:
+    """All that a user maps to; or, given a preference, that item if the user has it and else the first."""
+    if not (isinstance(name, str) and isinstance(user, str)):
+        return ERROR if ERROR in (name, user) else default
+    mapped = _mapped(run, (run.maps or {}).get(name.lower().removesuffix(".*"), []), user)
+    if preferred is None or not isinstance(mapped, str):
+        return default if mapped is UNDEFINED else mapped
+    choices = items(run, mapped, ",")
+    wanted = folded(preferred) if isinstance(preferred, str) else None
+    return next((item for item in choices if folded(item) == wanted), choices[0] if choices else default)
+
+
+def _mapped(run: Run, rules: list[MapRule], user: str) -> Operand:
+    for rule in rules:
+        if user in rule.users:
+            return rule.users[user]
+        if rule.pattern is not None and matches(run, rule.pattern, user) is True:
+            return _substituted(run, rule.pattern, to_bytes(user), to_bytes(rule.replacement), "")
+    return UNDEFINED

@@ -1,14 +1,23 @@
 """PCRE patterns on the `regex` package, within a budget of size and time."""
 
+import re
 import time
 
 import regex
 
-from ..limits import MAX_PATTERN_SECONDS, MAX_PATTERN_SIZE, BoundedCache, LimitExceeded
+from ..limits import (
+    MAX_PATTERN_SECONDS,
+    MAX_PATTERN_SIZE,
+    MAX_UNROLLED_PATTERN_SIZE,
+    BoundedCache,
+    LimitExceeded,
+)
 from ..runtime import Run
 from ..values import to_bytes
 
 _FLAGS = {"i": regex.IGNORECASE, "m": regex.MULTILINE, "s": regex.DOTALL, "x": regex.VERBOSE}
+_REPEAT = r"\+|\{[0-9\s]+"
+_TOKEN = rf"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^]\\])*+\]?|{_REPEAT}|."
 
 
 def compiled(run: Run, pattern: str, options: str) -> regex.Pattern[bytes] | None:
@@ -31,11 +40,38 @@ def search(
         run.pattern_seconds += time.thread_time() - started
 
 
+def _unrolled_size(pattern: str) -> int:
+    """No less than the pattern's length with its repeats written out, as `regex` does to compile it."""
+    # A comment may hide a parenthesis or a bracket, so then a repeat is taken to cover all before it.
+    structured = "#" not in pattern
+    sizes, last = [0], 0  # of each open group, and of what a repeat would repeat
+    for token in re.findall(_TOKEN if structured else _REPEAT + "|.", pattern, re.DOTALL):
+        if token == "(" and structured:
+            sizes.append(0)
+            continue
+        if token == ")" and len(sizes) > 1:
+            last = sizes.pop() + 1
+        elif re.fullmatch(_REPEAT, token):
+            copies = 1 if token == "+" else int("".join(token[1:].split())[:9] or 0)
+            last = (last if structured else sizes[-1]) * copies + 1
+        elif token.isspace() or token in ("}", ","):
+            sizes[-1] += 1
+            continue
+        else:
+            last = 1
+        sizes[-1] += last
+        if sizes[-1] > MAX_UNROLLED_PATTERN_SIZE:
+            break
+    return sum(sizes)
+
+
 def _compile(key: tuple[str, int]) -> regex.Pattern[bytes] | None:
+    if _unrolled_size(key[0]) > MAX_UNROLLED_PATTERN_SIZE:
+        raise LimitExceeded
     try:
         return regex.compile(to_bytes(key[0]), key[1], cache_pattern=False)
     except regex.error:
         return None
 
 
-_PATTERNS = BoundedCache(_compile, lambda key, _: len(key[0]) + 20, capacity=200_000)
+_PATTERNS = BoundedCache(_compile, lambda key, _: _unrolled_size(key[0]) + 20, capacity=400_000)

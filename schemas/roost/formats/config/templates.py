@@ -79,6 +79,8 @@ _FEATURES = {
         SUBMIT_REQUIREMENT_Require$(1)_REASON = "the map $(3) has no $(1) for this job's $(2)"
         SUBMIT_REQUIREMENT_NAMES = $(SUBMIT_REQUIREMENT_NAMES) Require$(1)
     """,
+    "AssignProjectName": _needs(1, "AssignProjectName(map [, file])")
+    + "use FEATURE : SetJobAttrFromUserMap(ProjectName, Owner, $(1+))",
     "AssignAccountingGroup": _needs(1, "AssignAccountingGroup(file [, check_request])")
     + """
         use FEATURE : ScheddUserMapFile(AssignAccountingGroup, $(1))

@@ -78,7 +78,9 @@ def _eval(macros: Macros, text: str) -> str:
         return value
     from roost import classad
 
-    return classad.unparse(value)
+    written = classad.unparse(value)
+    # HTCondor spells a real here as string() does: 1.450000000000000E+01.
+    return str(classad.evaluate(f"string({written})")) if isinstance(value, float) else written
 
 
 def _substr(macros: Macros, text: str, start: str, length: str | None = None) -> str:

@@ -173,7 +173,7 @@ class _Pass:
         if not isinstance(parsed, Expr):
             return None if parsed is None else convert(parsed)
         self._note_randomness(parsed)
-        return convert(classad.evaluate(parsed, self, now=self._now))
+        return convert(classad.evaluate(parsed, self, now=self._now, maps=self._transform.maps))
 
     def _is_true(self, text: str) -> bool:
         return bool(self._evaluated(text, classad.is_true))

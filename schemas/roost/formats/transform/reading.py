@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from roost.formats.config import Config
+from roost.formats.config.usermaps import read_user_maps
 from roost.formats.errors import FormatError, Location, excerpt
 from roost.formats.macros import TRANSFORM, Definition, Lines, Statement
 from roost.formats.macros.conditions import Branches
@@ -11,9 +12,6 @@ from roost.formats.macros.syntax import Assignment, Conditional, Directive, pars
 from roost.formats.transform.legacy import legacy_steps
 from roost.formats.transform.settings import named_settings
 from roost.formats.transform.steps import Step, Transform, attribute_name, expression, name_pattern
-
-if TYPE_CHECKING:
-    from roost.formats.config import Config
 
 _USAGES = {
     "set": "ATTRIBUTE EXPRESSION",
@@ -29,7 +27,7 @@ _MOVES = ("copy", "rename", "delete")
 _OPERANDS = re.compile(r"(/(?:[^/\\]|\\.)*+/[a-zA-Z]*|[^\s=,/]++)\s*[=,]?\s*(.*)")
 
 
-def read_transforms(config: "Config") -> list[Transform]:
+def read_transforms(config: Config) -> list[Transform]:
     """Those that JOB_TRANSFORM_NAMES lists, in its order. A name without a definition is passed over."""
     transforms = []
     for name in config.words("JOB_TRANSFORM_NAMES"):
@@ -43,7 +41,7 @@ def read_transforms(config: "Config") -> list[Transform]:
     return transforms
 
 
-def _transform(name: str, definition: Definition, config: "Config") -> Transform:
+def _transform(name: str, definition: Definition, config: Config) -> Transform:
     source, line = definition.location or Location(definition.name)
     if definition.value.lstrip().startswith("["):
         steps = list(legacy_steps(config.get(definition.name) or "", line))
@@ -57,7 +55,10 @@ def _transform(name: str, definition: Definition, config: "Config") -> Transform
     # Wherever REQUIREMENTS stands it guards the whole transform, and the last one counts.
     requirements = next((step for step in reversed(steps) if step.keyword == "requirements"), None)
     body = tuple(step for step in steps if step.keyword != "requirements")
-    return Transform(name, source, requirements, body, *named_settings(steps, config.macros))
+    settings, environ = named_settings(steps, config.macros)
+    calls_map = "usermap" in " ".join([*(step.argument for step in steps), *settings.values()]).lower()
+    maps = read_user_maps(config) if calls_map else {}
+    return Transform(name, source, requirements, body, settings, environ, maps)
 
 
 def _steps(lines: Lines) -> Iterator[Step]:

@@ -31,6 +31,7 @@ class Transform(msgspec.Struct, frozen=True, omit_defaults=True):
     steps: tuple[Step, ...]
     settings: dict[str, str] = {}  # the configuration macros that it may name: raw values by lower-case name
     environ: dict[str, str] = {}  # likewise, for $ENV()
+    maps: classad.UserMaps = {}  # if it calls userMap()
 
 
 def attribute_name(text: str) -> str:
