@@ -13,7 +13,8 @@ from roost.formats.errors import FormatError
 LATE_MARKER = "$$("
 
 _SUBSTITUTION = re.compile(
-    r"""\$\$\( (?: \[ (?P<expression> (?: (?!\$\$\(). )*? ) \]
+    r"""\$\$\( (?: \[ (?P<expression> (?: [^\[\]"]++ | "[^"]*+" | \[[^\[\]]*+\] )*+  # may hold `x[0])`
+                                    | (?: (?!\$\$\(). )*? ) \]
                  | (?P<name> [\w.]+ ) (?: : (?P<default> (?: (?!\$\$\()[^)] )* ) )? )
         \)""",
     re.VERBOSE | re.ASCII | re.DOTALL,

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
+import msgspec
+
 from roost.classad import AdTable, Attribute
-from roost.formats.errors import FormatError
+from roost.formats.errors import FormatError, excerpt
 from roost.formats.late import escape_late
 from roost.formats.submit.columns import Column, collapsed, rows
 from roost.formats.submit.commands import COMMANDS, MISSPELT_REQUESTS
@@ -91,4 +93,9 @@ def _table(drafts: list[Draft]) -> AdTable:
             columns[name] = list(value)
         else:
             common[name] = value
-    return AdTable(sum(draft.count for draft in drafts), common, columns)
+    table = AdTable(sum(draft.count for draft in drafts), common, columns)
+    try:
+        msgspec.msgpack.encode(table)
+    except UnicodeEncodeError as error:  # file names and command lines may hold any bytes
+        raise FormatError(f"{excerpt(error.object)} is not UTF-8, so a job cannot hold it") from None
+    return table

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import chain
 
 from roost.formats.errors import FormatError
 from roost.formats.late import LATE_MARKER
@@ -53,17 +54,19 @@ def _checking(draft: Draft, command: str) -> Iterator[None]:
             draft.warn(command, error.cause)
 
 
+def _known_path(path: str) -> str | None:
+    """The path, if it means something on this host before the job is matched. Node 0 stands for all."""
+    if path == NO_FILE or LATE_MARKER in path or values.url_scheme(path):
+        return None
+    return path.replace(values.NODE_PLACEHOLDER, "0")
+
+
 def _known(paths: Iterable[str | None]) -> list[str]:
-    """The paths that mean something on this host before the job is matched. Node 0 stands for all."""
-    known = list(filter(None, paths))
-    text = "\0".join(known)
-    if LATE_MARKER in text or "://" in text or NO_FILE in text or values.NODE_PLACEHOLDER in text:
-        return [
-            path.replace(values.NODE_PLACEHOLDER, "0")
-            for path in known
-            if path != NO_FILE and LATE_MARKER not in path and not values.url_scheme(path)
-        ]
-    return known
+    given = list(filter(None, paths))
+    text = "\0".join(given)
+    if any(mark in text for mark in (NO_FILE, LATE_MARKER, "://", values.NODE_PLACEHOLDER)):
+        return list(filter(None, map(_known_path, given)))
+    return given
 
 
 def _on_submit_host(draft: Draft, stream: str) -> Varying[str | None]:
@@ -131,12 +134,19 @@ def _largest_input_kib(draft: Draft, entries: Varying[str | None], must_exist: b
 
     largest = 0
     for folder, texts in _by_folder(draft["Iwd"], entries):
-        for base in _known([folder]):
-            for text in filter(None, texts):
-                names = _known(text.split(",") if is_list else [text])
-                largest = max(largest, sum(size(os.path.join(base, name)) for name in names))
-            if not must_exist:  # like HTCondor, go by the first job
-                return largest
+        lists = [text.split(",") if is_list else [text] for text in texts if text]
+        if not must_exist:  # like HTCondor, go by the first job
+            lists = lists[:1]
+        sizes = {
+            name: size(os.path.join(base, path))
+            for base in _known([folder])
+            for name in dict.fromkeys(chain.from_iterable(lists))
+            if (path := _known_path(name))
+        }
+        totals = (sum(filter(None, map(sizes.get, names))) for names in lists) if sizes else ()
+        largest = max(largest, max(totals, default=0))
+        if not must_exist:
+            break
     return largest
 
 

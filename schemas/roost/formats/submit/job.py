@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from roost.formats.errors import FormatError, Location
-from roost.formats.macros import Batch, Text
+from roost.formats.macros import BASE_FOLDER, Batch, Text
 from roost.formats.submit import files, policy, program, requirements, resources, support, transfer, values
 from roost.formats.submit.columns import Column, Varying, collapsed, each
 from roost.formats.submit.commands import COMMANDS, command_for
@@ -27,12 +27,14 @@ def make_jobs(run: Sequence[Group], context: SubmitContext, cluster: int, first_
     }
     defined |= {name.lower(): (name, location) for name in queue.variables}
 
-    # $(Node) depends on the universe, which is a macro too.
-    _read_command(draft, Batch(macros, draft.count, variables), defined, "universe")
+    # These two come first, as $(Node) and $Ff() depend on them.
+    batch = Batch(macros, draft.count, variables)
+    _read_command(draft, batch, defined, "universe")
+    _read_command(draft, batch, defined, "initialdir")
     program.set_universe(draft)
-    variables[NODE] = each(
-        lambda kind: values.NODE_PLACEHOLDER if kind == values.PARALLEL else "", draft["JobUniverse"]
-    )
+    program.set_folder(draft)
+    variables[BASE_FOLDER] = draft["Iwd"]
+    variables[NODE] = each({values.PARALLEL: values.NODE_PLACEHOLDER}.get, draft["JobUniverse"], "")
     batch = Batch(macros, draft.count, variables)
     for name, _ in defined.values():
         if command_for(name):

@@ -1,6 +1,5 @@
 """The macros and `use` templates that a submit file has before it defines any."""
 
-import os
 import time
 
 from roost.formats.macros import Macros, literal
@@ -28,9 +27,7 @@ _FIXED = {
     "request_cpus": "$(RequestCpus)",
     "request_memory": "$(RequestMemory)",
 }
-_FROM_CONFIGURATION = frozenset(
-    {"arch", "opsys", "opsysandver", "opsysmajorver", "opsysver", "islinux", "iswindows", "spool"}
-)
+_FROM_CONFIGURATION = frozenset({"arch", "opsys", "opsysandver", "opsysmajorver", "opsysver", "spool"})
 _DATE_FORMATS = {"year": "%Y", "month": "%m", "day": "%d"}
 _STRICT = {
     "FALSE": "SubmitWarnEmptyMatches = false\nSubmitFailEmptyMatches = false",
@@ -43,12 +40,14 @@ def initial_macros(context: SubmitContext, source: str | None) -> Macros:
     def predefined(name: str) -> str | None:
         if name in _FROM_CONFIGURATION:
             return context.site.get(name)
+        if name in ("islinux", "iswindows"):
+            return "1" if context.site.boolean(name) else "0"
         if name in _DATE_FORMATS:
             return time.strftime(_DATE_FORMATS[name], time.localtime(context.now))
         if name == "submit_time":
             return str(int(context.now))
         if name == "submit_file" and source:
-            return literal(os.path.join(context.cwd, source))
+            return literal(source)
         return _FIXED.get(name)
 
     return Macros(environ=context.environ, cwd=context.cwd, fallback=predefined, now=context.now)

@@ -13,6 +13,7 @@ from roost.formats.submit.draft import Draft, first_given
 
 NO_FILE = "/dev/null"
 
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _REPEATED_SLASHES = re.compile(r"//+")
 
 
@@ -22,6 +23,11 @@ def set_universe(draft: Draft) -> None:
     draft["JobUniverse"] = each(lambda name: UNIVERSES.get(name, values.VANILLA), draft.setting("universe"))
     # At once, as such a file would fail the later rules for reasons beside the point.
     support.check_command(draft, "universe")
+
+
+def set_folder(draft: Draft) -> None:
+    cwd = escape_late(str(draft.context.cwd))
+    draft["Iwd"] = first_given(each(joined, cwd, draft.setting("initialdir")), cwd)
 
 
 def set_program(draft: Draft) -> None:
@@ -36,7 +42,7 @@ def joined(folder: str, path: str | None) -> str | None:
     """As in HTCondor `..` is kept, since past a symbolic link it cannot be cancelled."""
     if path is None:
         return None
-    full = path if os.path.isabs(path) else f"{folder}/{path}"
+    full = path if path[0] == "/" or (os.name == "nt" and os.path.isabs(path)) else f"{folder}/{path}"
     return _REPEATED_SLASHES.sub("/", full) if "//" in full else full
 
 
@@ -67,8 +73,6 @@ def _container_kind(universe: str, docker_image: str | None, container_image: st
 
 
 def _set_paths(draft: Draft) -> None:
-    cwd = escape_late(str(draft.context.cwd))
-    draft["Iwd"] = first_given(each(joined, cwd, draft.setting("initialdir")), cwd)
     for stream in ("In", "Out", "Err"):
         draft.default(stream, NO_FILE)
     for path in ("UserLog", "DAGManNodesLog", "x509userproxy", "ScitokensFile"):
@@ -125,13 +129,17 @@ def _set_environment(draft: Draft) -> None:
         if values.truth(getenv) and context.site.boolean("SUBMIT_ALLOW_GETENV") is False:
             raise FormatError("SUBMIT_ALLOW_GETENV forbids copying every variable; list those that you need")
         chosen = quoting.inherited(getenv, context.environ)
+        for name, value in list(chosen.items()):
+            if _UNDECODED.search(name + value):
+                draft.warn("getenv", f"{name!r} is left out, as it is not UTF-8")
+                del chosen[name]
         return {
             name: escape_late(join_arguments([f"{name}={value}"])) for name, value in chosen.items() if name
         }
 
     if (getenv := draft.setting("getenv")) is not None:
         with draft.about("getenv"):
-            inherited = {text: entries(text.strip()) if text else {} for text in distinct(getenv)}
+            inherited = {text: entries(text) if text else {} for text in distinct(getenv)}
         draft["Environment"] = each(
             lambda own, text: quoting.with_inherited(own, inherited[text]), draft["Environment"], getenv
         )
@@ -150,6 +158,6 @@ def _set_hosts(draft: Draft) -> None:
 def _hosts(universe: int, machine_count: str | None) -> int:
     if universe != values.PARALLEL:
         return 1
-    if machine_count is None or (count := values.integer(machine_count.strip())) < 1:
+    if machine_count is None or (count := values.integer(machine_count)) < 1:
         raise FormatError("a parallel job needs a machine_count of 1 or more")
     return count

@@ -20,10 +20,11 @@ _VARIABLE = re.compile(r"\+?[A-Za-z_][\w.]*", re.ASCII)
 _QUALIFIER = re.compile(
     r"""\s*(?: (?P<kind>files|dirs|any)(?![^\s(\[])
              | (?P<table>table)(?:\((?P<options>[^)]*)\)|(?=\s))
-             | \[(?P<slice>[^\]:]*:[^\]]*|[^\]]*)\](?![^\s(]) )""",
+             | \[(?P<slice>[^\]]*)\](?![^\s(]) )""",
     re.IGNORECASE | re.VERBOSE,
 )
 _SLICE = re.compile(r"\s*(-?\d{1,9})?\s*(?::\s*(-?\d{1,9})?\s*(?::\s*(0*[1-9]\d{0,8})?\s*)?)?", re.ASCII)
+_CONTINUATION = re.compile(r"\\[ \t]*\n[ \t]*")
 _UNIT_SEPARATOR = "\x1f"
 _MATCH_DIRECTORIES = values.one_of(
     {"never": "files", "no": "files", "false": "files", "only": "dirs", "yes": "any", "true": "any"}
@@ -115,8 +116,6 @@ def _slice(text: str) -> slice:
     if not found:
         raise FormatError(f"[{text}] is not a slice: write [START:END:STEP], with a positive step")
     start, end, step = (None if part is None else int(part) for part in found.groups())
-    if ":" not in text and start is not None:
-        end = start + 1 or None
     return slice(start, end, step)
 
 
@@ -180,7 +179,8 @@ def _external(source: str, macros: Macros, layout: _Layout, warnings: list[str])
                 )
     if "\0" in text:
         raise FormatError(f"{source} is not text (it has a NUL byte); save it as UTF-8")
-    return list(filter(None, map(str.strip, text.replace("\r", "\n").split("\n"))))
+    text = _CONTINUATION.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
+    return list(filter(None, map(str.strip, text.split("\n"))))
 
 
 def _matches(patterns: list[str], kind: str | None, macros: Macros, warnings: list[str]) -> list[str]:
@@ -227,8 +227,9 @@ def _fields(items: list[str], names: list[str], layout: _Layout) -> dict[str, li
 
 
 def _divided(items: list[str], layout: _Layout, cuts: int) -> list[list[str]]:
-    space = r"[ \t]*" if layout.trim else ""
+    # The look-behind keeps a long run of spaces from being rescanned at each of them.
+    before, after = (r"(?:(?<![ \t])[ \t]++)?", r"[ \t]*") if layout.trim else ("", "")
     separator = re.escape(layout.separator)
-    pattern = rf"[{separator} \t]{space}" if layout.spaces_separate else f"{space}{separator}{space}"
-    usual, by_unit = re.compile(pattern).split, re.compile(f"{space}{_UNIT_SEPARATOR}{space}").split
+    pattern = rf"[{separator} \t]{after}" if layout.spaces_separate else f"{before}{separator}{after}"
+    usual, by_unit = re.compile(pattern).split, re.compile(f"{before}{_UNIT_SEPARATOR}{after}").split
     return [by_unit(item, cuts) if _UNIT_SEPARATOR in item else usual(item, cuts) for item in items]

@@ -4,6 +4,7 @@ The new style is an ad's own syntax (roost.formats.arguments) inside double quot
 quote doubled. The old style has no enclosing quotes.
 """
 
+import fnmatch
 import re
 from collections.abc import Iterable, Mapping
 
@@ -13,6 +14,8 @@ from roost.formats.late import LATE_MARKER, escape_late
 from roost.formats.submit.values import truth
 
 _NEW_STYLE = re.compile(r'"((?:[^"]++|"")*+)("?)')
+# Needs no rewriting: no quotes inside, and no name twice.
+_PLAIN_ENVIRONMENT = re.compile(r'"(?:(\w+=)[^\s\'"]*+(?!.* \1) ?){1,16}"')
 _OLD_WORD = re.compile(r"[^ \t\r\n]+")
 _BARE_QUOTE = re.compile(r'(?<!\\)"')
 # `--name "a b"` and `--name="a b"`: HTCondor refuses them, but they can mean only what they do in a shell.
@@ -41,8 +44,8 @@ def read_arguments(text: str) -> str:
         return text
     if text[0] == '"':
         arguments = _new_style(text)
-        if "'" in arguments:
-            split_arguments(arguments)
+        if arguments.count("'") % 2:
+            split_arguments(arguments)  # raises, and says which quote is open
         return arguments
     if _BARE_QUOTE.search(text):
         return join_arguments(map(_shell_word, _SHELL_WORD.finditer(text)))
@@ -51,6 +54,8 @@ def read_arguments(text: str) -> str:
 
 def read_environment(text: str) -> str:
     """The Environment attribute for the value of `environment`."""
+    if _PLAIN_ENVIRONMENT.fullmatch(text):
+        return text[1:-1]
     if text[0] == '"':
         entries = split_arguments(_new_style(text))
     else:
@@ -79,8 +84,10 @@ def with_inherited(environment: str | None, inherited_entries: Mapping[str, str]
     """An Environment attribute extended by the quoted entries (by name) that it does not set itself."""
     if not environment:
         return " ".join(inherited_entries.values())
-    own = set(map(_name_of, split_arguments(environment)))
-    return " ".join([*(entry for name, entry in inherited_entries.items() if name not in own), environment])
+    kept = dict(inherited_entries)
+    for entry in split_arguments(environment):
+        kept.pop(entry.partition("=")[0], None)
+    return " ".join([*kept.values(), environment])
 
 
 def _name_of(entry: str) -> str:
@@ -89,8 +96,7 @@ def _name_of(entry: str) -> str:
 
 
 def _any_of(patterns: list[str]) -> re.Pattern[str]:
-    alternatives = (".*".join(map(re.escape, re.split(r"\*+", pattern))) for pattern in patterns)
-    return re.compile("|".join(alternatives), re.IGNORECASE)
+    return re.compile("|".join(map(fnmatch.translate, patterns)), re.IGNORECASE)
 
 
 def _enclosed(text: str) -> str:
@@ -98,6 +104,8 @@ def _enclosed(text: str) -> str:
 
 
 def _new_style(text: str) -> str:
+    if text.count('"') == 2 and text[-1] == '"':
+        return text[1:-1]
     found = _NEW_STYLE.match(text)
     if found is None or not found[2]:
         raise FormatError(f"the opening double quote of {excerpt(text)} is never closed")

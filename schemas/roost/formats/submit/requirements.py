@@ -3,7 +3,7 @@
 As in HTCondor, most clauses are left out where the user's expression already speaks of their subject.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 
 from roost import classad
 from roost.classad import Attribute, Expr, unparse
@@ -160,8 +160,8 @@ def _custom(resource: str, request: Attribute | None, has_properties: bool, name
 def _files(draft: Draft, mentioned: Varying[Names]) -> Clause:
     needs = each(
         _transfer_needs,
-        _schemes(draft["TransferInput"], values.file_names),
-        _schemes(draft["TransferOutputRemaps"], lambda text: [to for _, to in values.remaps(text)]),
+        _schemes(draft["TransferInput"]),
+        _schemes(draft["TransferOutputRemaps"]),
         draft["TransferPlugins"],
         any(draft[name] is not None for name in _ENCRYPTED_FILES),
         mentioned,
@@ -169,19 +169,14 @@ def _files(draft: Draft, mentioned: Varying[Names]) -> Clause:
     return each(_access, draft["JobUniverse"], draft["ShouldTransferFiles"], needs, mentioned)
 
 
-def _schemes(lists: Varying[Attribute | None], split: Callable[[str], list[str]]) -> Varying[Names]:
-    def of(text: Attribute | None) -> Names:
-        if not isinstance(text, str) or "://" not in text:
-            return frozenset()
-        return frozenset(filter(None, map(values.url_scheme, split(text))))
-
+def _schemes(lists: Varying[Attribute | None]) -> Varying[tuple[str, ...]]:
     if isinstance(lists, Column) and "://" not in "".join(map(str, lists)):
-        return frozenset()
-    return each(of, lists)
+        return ()
+    return each(lambda text: tuple(values.LISTED_URL.findall(text)) if isinstance(text, str) else (), lists)
 
 
 def _transfer_needs(
-    inputs: Names, outputs: Names, plugins: Attribute | None, encrypted: bool, names: Names
+    inputs: Iterable[str], outputs: Iterable[str], plugins: Attribute | None, encrypted: bool, names: Names
 ) -> str:
     needs = ["TARGET.HasJobTransferPlugins" if plugins else "TARGET.HasFileTransfer"]
     if encrypted:
@@ -192,7 +187,7 @@ def _transfer_needs(
             for entry in str(plugins or "").lower().split(";")
             for scheme in values.words(entry.split("=")[0])
         }
-        for scheme in sorted((inputs | outputs) - brought):
+        for scheme in sorted({scheme.lower() for scheme in (*inputs, *outputs)} - brought):
             needs.append(f'stringListIMember("{scheme}",TARGET.HasFileTransferPluginMethods)')
     return " && ".join(needs)
 

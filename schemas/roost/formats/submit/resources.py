@@ -20,10 +20,11 @@ def set_resources(draft: Draft) -> None:
 
 def _set_size(draft: Draft, resource: str, unit_bytes: int, usual: object) -> None:
     command = f"request_{resource.lower()}"
-    text = draft.setting(command)
+    texts = first = draft.setting(command)
     # `request_memory = 1GB, 4GB` is short for retry_request_memory.
-    first = each(lambda text: text and values.first_size(text.strip()), text)
-    if any(text and text.strip() != values.first_size(text.strip()) for text in distinct(text)):
+    if "," in "".join(filter(None, distinct(texts))):
+        first = each(lambda text: text and values.first_size(text), texts)
+    if first != texts:
         draft.settings[f"retry_{command}"] = True
         draft.locations[f"retry_{command}"] = draft.locations[command]
     missing_units = draft.context.site.get("SUBMIT_REQUEST_MISSING_UNITS")

@@ -98,6 +98,7 @@ UNSUPPORTED: dict[str, Gap] = {
     ),
     **_warned("a job always runs as its owner", "run_as_owner", when=_off),
     **_warned("jobs start as soon as they can", "next_job_start_delay"),
+    **_warned("it goes with noop_job", "noop_job_exit_code", "noop_job_exit_signal", when=_given),
     **_warned("there is no condor_chirp", "want_io_proxy"),
     **_warned("the job sees the machine's own folders", "mount_under_scratch"),
     **_warned("it has no meaning on Roost's workers", "load_profile", "rendezvousdir"),

@@ -36,7 +36,12 @@ _SIZE = r"(?P<number>\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})\s*(?:(?P<unit>[KMGT])(?
 _WHOLE_SIZE = re.compile(rf"\+?{_SIZE}?", re.IGNORECASE | re.ASCII)
 _SIZE_IN_EXPRESSION = re.compile(rf"{_STRING}|(?<![\w.]){_SIZE}\b", re.IGNORECASE | re.ASCII)
 _CRON_PART = re.compile(r"\s*(?:\*|(\d{1,4})(?:-(\d{1,4}))?)(?:/0*[1-9]\d*)?\s*", re.ASCII)
+_PLAIN_REMAPS = re.compile(r"(?:\s*+[^=;\\]++=\s*+[^;\\]++;?)*+")
 _URL = re.compile(r"(?:[A-Za-z0-9_.+-]+\+)?([A-Za-z][A-Za-z0-9.-]*)://")
+
+
+# The transfer method of each URL in a list of files or of remaps.
+LISTED_URL = re.compile(rf"(?:^|[,=])\s*{_URL.pattern}")
 
 
 def unquoted(text: str) -> str:
@@ -87,10 +92,14 @@ def boolean(text: str) -> bool:
 
 
 def integer(text: str) -> int:
-    value = constant(text)
+    value = int(text) if _is_digits(text) else constant(text)
     if not isinstance(value, int | float) or not abs(value) <= _MAX_INTEGER:
         raise FormatError(f"{excerpt(text)} is not an integer")
     return int(value)
+
+
+def _is_digits(text: str) -> bool:
+    return text.isdigit() and text.isascii() and len(text) < 19
 
 
 def natural(text: str) -> int:
@@ -112,6 +121,9 @@ def amount(text: str) -> Attribute:
 def size(text: str, unit_bytes: int) -> Attribute:
     """A quantity such as `1.5 GB`, rounded up to whole units, or an expression that counts in them."""
 
+    if _is_digits(text):
+        return int(text)
+
     def in_units(found: re.Match[str]) -> str:
         if found["number"] is None:
             return found[0]
@@ -129,7 +141,7 @@ def size(text: str, unit_bytes: int) -> Attribute:
 def first_size(text: str) -> str:
     """The first of a list of sizes; any other text as it is."""
     first = text.partition(",")[0].rstrip()
-    return first if _WHOLE_SIZE.fullmatch(first) else text
+    return first if "," in text and _WHOLE_SIZE.fullmatch(first) else text
 
 
 def lacks_unit(text: str) -> bool:
@@ -190,7 +202,7 @@ def file_names(text: str) -> list[str]:
 
 
 def file_list(text: str) -> str:
-    return ",".join(file_names(unquoted(text)))
+    return ",".join(filter(None, map(str.strip, unquoted(text).split(","))))
 
 
 def words(text: str) -> list[str]:
@@ -220,8 +232,9 @@ def remaps(text: str) -> list[tuple[str, str]]:
 
 
 def remap_list(text: str) -> str:
-    remaps(unquoted(text))
-    return unquoted(text)
+    if not _PLAIN_REMAPS.fullmatch(text := unquoted(text)):
+        remaps(text)  # raises if an entry is malformed
+    return text
 
 
 def port(text: str) -> int:

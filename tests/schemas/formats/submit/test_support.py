@@ -1,0 +1,57 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from roost.formats.submit.commands import COMMANDS
+from roost.formats.submit.support import UNSUPPORTED
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "notification = Complete",
+        "checkpoint_exit_code = 0",
+        "retry_request_memory = 4G",
+        "when_to_transfer_output = on_exit_or_evict",
+        '+NotifyUser = "ann@example.org"',
+    ],
+)
+def test_a_command_that_is_not_acted_on_says_so_once(folder, text):
+    (warning,) = folder.warnings(f"{text}\nqueue 2\nqueue")
+    assert warning.startswith(f"job.sub:2: {text.split()[0]}: not acted on: ")
+
+
+def test_a_list_of_memory_requests_keeps_the_first(folder):
+    table, (warning,) = folder.submit("request_memory = 1G, 4G")
+    assert table.common["RequestMemory"] == 1024
+    assert warning.startswith("job.sub:2: retry_request_memory: not acted on")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["notification = never", "noop_job = false", "when_to_transfer_output = ON_EXIT", "max_retries = 2"],
+)
+def test_asking_for_what_roost_does_is_silent(folder, text):
+    assert folder.warnings(text) == []
+
+
+@pytest.mark.parametrize("text", ["universe = vm", "universe = GRID", "+JobUniverse = 9"])
+def test_other_universes_are_refused_even_in_a_dry_run(folder, text):
+    folder.dry_run = True
+    assert folder.error(text).startswith(f"job.sub:2: {text.split()[0]}: not supported: ")
+
+
+@pytest.mark.parametrize("text", ["output_destination = https://h/x", "noop_job = ProcId > 1"])
+def test_a_command_that_would_change_the_result_is_refused(folder, text):
+    assert folder.error(text).startswith(f"job.sub:2: {text.split()[0]}: not supported: ")
+    folder.dry_run = True
+    (warning,) = folder.warnings(text)
+    assert "a real submit refuses this" in warning
+
+
+def test_the_manual_names_every_command_on_the_right_side():
+    page = (Path(__file__).parents[4] / "docs/submit-files.md").read_text()
+    acted_on, _, rest = page.partition("## Commands that Roost does not act on")
+    assert UNSUPPORTED.keys() - set(re.findall(r"`(\w+)", rest)) == set()
+    assert COMMANDS.keys() - UNSUPPORTED.keys() - set(re.findall(r"`(\w+)", acted_on)) == set()
