@@ -46,6 +46,15 @@ def _mismatch(left: Operand, right: Operand) -> Special:
     return UNDEFINED if right is UNDEFINED and left is not ERROR else ERROR
 
 
+def _in_seconds(binary: Binary, left: Operand, right: Operand) -> Operand:
+    """Beside a number a duration counts as its seconds: HTCondor's `relTime("1:00")` is a plain real."""
+    if isinstance(left, RelTime) and isinstance(right, (int, float)):
+        return binary(left.seconds, right)
+    if isinstance(left, (int, float)) and isinstance(right, RelTime):
+        return binary(left, right.seconds)
+    return _mismatch(left, right)
+
+
 def _comparing(test: Test) -> Binary:
     def compare(left: Operand, right: Operand) -> Operand:
         if isinstance(left, str) and isinstance(right, str):
@@ -56,7 +65,7 @@ def _comparing(test: Test) -> Binary:
             return test(float(left), float(right))
         if isinstance(left, (AbsTime, RelTime)) and type(right) is type(left):
             return test(left.seconds, right.seconds)
-        return _mismatch(left, right)
+        return _in_seconds(compare, left, right)
 
     return compare
 
@@ -105,7 +114,7 @@ def _on_times(
             return relative_time(on_reals(left.seconds, right))
         case int() | float(), "*", RelTime():
             return _on_times(symbol, on_reals, right, left)
-    return _mismatch(left, right)
+    return _in_seconds(BINARY[symbol], left, right)
 
 
 def _real_quotient(dividend: float, divisor: float) -> float:

@@ -88,6 +88,8 @@ FUNCTIONS = [
     ('mergeEnvironment("A=1 B=2", "A=3")', "A=3 B=2"),
     ("interval(93784)", "1+02:03:04"),
     ('getDayOfMonth(absTime("2024-02-29T12:00:00Z"))', 29),
+    ('RequestMemory > relTime("5:00")', True),
+    ('relTime("1:00") + 1', 61.0),
     ("noSuchFunction(1)", ERROR),
     ("size()", ERROR),
 ]

@@ -129,6 +129,12 @@ def test_a_cluster_comes_out_as_its_jobs_would_one_by_one(pairs):
         assert classad.format_ad(result.row(row)) == classad.format_ad(alone)
 
 
+def test_a_listed_transform_that_is_not_defined_is_warned_of():
+    config = load_config(None, overrides={"JOB_TRANSFORM_NAMES": "Typo"}, environ={})
+    assert read_transforms(config) == []
+    assert config.warnings == ("command line: JOB_TRANSFORM_Typo is not defined, so it changes no job",)
+
+
 def from_file(tmp_path, body):
     path = tmp_path / "roost.conf"
     path.write_text(f"JOB_TRANSFORM_NAMES = Absent, Site\nJOB_TRANSFORM_Site @=end\n# note\n{body}\n@end\n")

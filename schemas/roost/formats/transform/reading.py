@@ -28,11 +28,14 @@ _OPERANDS = re.compile(r"(/(?:[^/\\]|\\.)*+/[a-zA-Z]*|[^\s=,/]++)\s*[=,]?\s*(.*)
 
 
 def read_transforms(config: Config) -> list[Transform]:
-    """Those that JOB_TRANSFORM_NAMES lists, in its order. A name without a definition is passed over."""
+    """Those that JOB_TRANSFORM_NAMES lists, in its order. An undefined one adds to `config.warnings`."""
     transforms = []
     for name in config.words("JOB_TRANSFORM_NAMES"):
         definition = config.macros.lookup(f"JOB_TRANSFORM_{name}")
-        if definition and definition.value.strip() and name.upper() != "NAMES":
+        if definition is None:
+            where = config.location("JOB_TRANSFORM_NAMES") or "JOB_TRANSFORM_NAMES"
+            config.warnings += (f"{where}: JOB_TRANSFORM_{name} is not defined, so it changes no job",)
+        elif definition.value.strip() and name.upper() != "NAMES":
             try:
                 transforms.append(_transform(name, definition, config))
             except FormatError as error:
