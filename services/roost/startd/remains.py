@@ -1,0 +1,102 @@
+"""What a starter leaves when it has gone: a logbook, a scratch folder, and perhaps processes."""
+
+import os
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import psutil
+import structlog
+
+from roost.wire.errors import RoostError
+from roost.wire.frames import FrameReader
+from roost.wire.jobs import End, Ending, VacateCode
+from roost.wire.starter import LOGBOOK_FORMAT, Identity, Logbook, Progress, StarterFiles
+
+_FIRST_PAUSE_SECONDS = 0.002
+_LONGEST_PAUSE_SECONDS = 1.0
+
+log = structlog.get_logger()
+
+
+def read_logbook(files: StarterFiles) -> Logbook | None:
+    try:
+        logbook: Logbook | None = next(FrameReader(Logbook).feed(files.logbook.read_bytes()), None)
+    except FileNotFoundError:
+        return None
+    except msgspec.DecodeError as error:
+        # Power failed while it was young. The schedd will find the attempt missing and send it again.
+        log.warning("unreadable logbook", path=str(files.logbook), cause=str(error))
+        return None
+    if logbook and logbook.format > LOGBOOK_FORMAT:
+        raise RoostError(f"{files.logbook} was written by a newer Roost; upgrade this one")
+    return logbook
+
+
+def is_alive(logbook: Logbook) -> bool:
+    return _same_boot(logbook) and _is_running(logbook.starter)
+
+
+def clear_up(files: StarterFiles, *, just_died: bool) -> Progress | None:
+    """Waits until nothing of its job runs, and gives the attempt's ending, if it had an attempt.
+
+    The logbook stays if there is an ending, until that is acknowledged.
+    """
+    logbook = read_logbook(files)
+    progress = logbook and logbook.progress
+    if logbook and progress and not progress.ending:
+        reason = "the machine restarted while the job ran"
+        if _same_boot(logbook):
+            reason = "the job's starter died"
+            _kill_all(logbook, files.marker, just_died)
+        ending = Ending(End.LOST, reason=reason, code=VacateCode.LOST)
+        progress = msgspec.structs.replace(progress, stopped=False, ending=ending)
+    if logbook:
+        shutil.rmtree(logbook.scratch, ignore_errors=True)
+    files.socket.unlink(missing_ok=True)
+    if not progress:
+        files.logbook.unlink(missing_ok=True)
+    return progress or None
+
+
+def _same_boot(logbook: Logbook) -> bool:
+    return logbook.boot_id == Path("/proc/sys/kernel/random/boot_id").read_text()
+
+
+def _is_running(identity: Identity) -> bool:
+    try:
+        fields = Path(f"/proc/{identity.pid}/stat").read_bytes().rpartition(b") ")[2].split()
+    except OSError:
+        return False
+    return fields[:1] != [b"Z"] and fields[19:20] == [b"%d" % identity.start_ticks]
+
+
+def _kill_all(logbook: Logbook, marker: str, just_died: bool) -> None:
+    """The template kills them too, if it lives; this finds them by their marks."""
+    # After a longer time the session's number may have gone to someone else.
+    session = logbook.starter.pid if just_died else None
+    pause = _FIRST_PAUSE_SECONDS
+    doomed: set[psutil.Process] = set()
+    while True:
+        job = logbook.job.pid if logbook.job and _is_running(logbook.job) else None
+        for pid in psutil.pids():
+            with suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                if pid == job or os.getsid(pid) == session or marker in process.environ():
+                    doomed.update([process, *process.children(recursive=True)])
+        doomed = {process for process in doomed if _kill(process)}
+        if not doomed:
+            return
+        time.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+
+def _kill(process: psutil.Process) -> bool:
+    """Whether it was still there."""
+    try:
+        process.kill()
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

@@ -1,0 +1,235 @@
+"""The startd's shell: the inbox in, the core's instructions to starters and disk, its news to the bus."""
+
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+import structlog
+
+from roost.formats.config.detected import DETECTORS
+from roost.formats.settings.machine import MachineSettings
+from roost.runtime.daemon import Daemon, Reconfigured
+from roost.runtime.files import replace_durably
+from roost.runtime.inbox import Inbox
+from roost.runtime.link import Connected
+from roost.startd.core import ads, attempts
+from roost.startd.core import machine as whole
+from roost.startd.core.state import STANDING_FORMAT, Readings, Standing, Store
+from roost.startd.cron import Cron, Published
+from roost.startd.sensors import Sensors
+from roost.startd.starters import Starters
+from roost.wire.addresses import COLLECTOR, NEGOTIATOR, SCHEDD, Role
+from roost.wire.bus import Envelope, Outgoing
+from roost.wire.errors import RoostError
+from roost.wire.execution import Orders, RollCall
+from roost.wire.host import Ready, Stop
+from roost.wire.jobs import AttemptId, Haste
+from roost.wire.machines import HEARTBEAT_SECONDS, Goodbye, MachineOrders, Movable
+from roost.wire.starter import Progress
+
+ACCEPTS = {
+    Role.SCHEDD: Orders | RollCall,
+    Role.NEGOTIATOR: MachineOrders | Movable | RollCall,
+    Role.COLLECTOR: RollCall,
+}
+
+_ADVERTISE_SECONDS = 0.1
+_REPEAT_SECONDS = 2.0
+# How long a fast shutdown waits for acknowledgements, and for jobs that even SIGKILL does not end.
+_FAST_RESULTS_SECONDS = 2.0
+_FAST_JOBS_SECONDS = 30.0
+
+log = structlog.get_logger()
+
+
+async def serve(
+    daemon: Daemon[MachineSettings], make_starters: Callable[[Path, Inbox], Starters] = Starters
+) -> None:
+    startd = _Startd(daemon, make_starters(daemon.home.starters(daemon.address.name), daemon.inbox))
+    try:
+        await startd.run()
+    finally:
+        await startd.cron.configure([])
+
+
+class _Startd:
+    def __init__(self, daemon: Daemon[MachineSettings], starters: Starters) -> None:
+        self.daemon = daemon
+        self.starters = starters
+        self.cron = Cron(daemon.inbox)
+        self.sensors = Sensors()
+        self.standing_file = daemon.folder / "orders.json"
+        if cause := self.choose_execute():
+            raise RoostError(cause)
+        now, account = time.time(), str(DETECTORS["username"]())
+        standing = _read_standing(self.standing_file)
+        self.machine = whole.boot(
+            daemon.address.name, account, daemon.settings, standing, self.read(now), now
+        )
+        self.inventory_due = self.connected = self.ready = False
+        # On the monotonic clock; the core's own deadlines are on the calendar's.
+        self.poll_at = time.monotonic() + daemon.settings.polling_seconds
+        self.offered_at = self.advertised_at = -math.inf
+        self.repeat_at = self.fast_since = self.jobless_since = math.inf
+        self.overdue: set[AttemptId] = set()
+
+    def choose_execute(self) -> str | None:
+        """Says what is wrong with the folder, if anything is."""
+        execute = Path(self.daemon.settings.execute or self.daemon.folder / "execute")
+        try:
+            execute.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            return f"cannot make the EXECUTE folder {execute}: {error.strerror}"
+        self.starters.configure(execute)
+        return None
+
+    def read(self, now: float) -> Readings:
+        return self.sensors.read(self.daemon.settings.console_devices, self.starters.execute, now)
+
+    async def run(self) -> None:
+        daemon, machine = self.daemon, self.machine
+        for run, progress in await self.starters.recover():
+            attempts.adopt(machine, run, progress, time.time())
+        whole.review(machine, time.time())
+        await self.cron.configure(daemon.settings.cron)
+        timeout = 0.0
+        while True:
+            for item in await daemon.inbox.take(timeout):
+                if isinstance(item, Reconfigured):
+                    await self.reconfigure()
+                else:
+                    self.handle(item, time.time())
+            clock = time.monotonic()
+            self.keep_time(clock)
+            self.carry_out()
+            await self.speak(clock)
+            give_up_at = self.give_up_at(clock)
+            if clock >= give_up_at:
+                break
+            advertise_after = _ADVERTISE_SECONDS if machine.advertise_due else HEARTBEAT_SECONDS
+            wake_at = min(self.poll_at, self.repeat_at, give_up_at, clock + machine.due - time.time())
+            if self.connected:
+                wake_at = min(
+                    wake_at, self.offered_at + HEARTBEAT_SECONDS, self.advertised_at + advertise_after
+                )
+            # Timers count in milliseconds, and one that fires early would spin.
+            timeout = max(0.001, wake_at - clock)
+        whole.sign_off(machine)
+        self.carry_out()
+        await self.starters.close()
+        if machine.attempts or machine.results:
+            log.warning(
+                "stopping with results still to report", count=len(machine.attempts) + len(machine.results)
+            )
+        await daemon.link.send([Outgoing(NEGOTIATOR, Goodbye()), Outgoing(COLLECTOR, Goodbye())])
+
+    def handle(self, item: object, now: float) -> None:
+        machine = self.machine
+        match item:
+            case Progress():
+                attempts.hear(machine, item, now)
+            case Envelope(_, Orders() as orders):
+                attempts.obey(machine, orders, now)
+            case Envelope(_, MachineOrders() as standing):
+                if standing != machine.standing.orders:
+                    log.info("new orders", drain=standing.drain, shutdown=standing.shutdown)
+                whole.take_orders(machine, standing, now)
+            case Envelope(_, Movable() as movable):
+                whole.note_movable(machine, movable, now)
+            case Envelope(sender, RollCall()):
+                self.inventory_due |= sender.role is Role.SCHEDD
+                machine.offer_due |= sender.role is Role.NEGOTIATOR
+                machine.advertise_due |= sender.role is Role.COLLECTOR
+            case Connected():
+                self.connected = self.inventory_due = machine.offer_due = machine.advertise_due = True
+            case Published(script, tag, publication):
+                whole.publish(machine, script, tag, publication, now)
+            case Stop(haste):
+                log.info("stopping", haste=haste.name.lower(), jobs=len(machine.attempts))
+                whole.stop(machine, haste, now)
+            case Exception():
+                raise item
+
+    async def reconfigure(self) -> None:
+        if cause := self.choose_execute():
+            log.error("keeping the old EXECUTE folder", cause=cause)
+        settings, now = self.daemon.settings, time.time()
+        whole.configure(self.machine, settings, self.read(now), now)
+        self.poll_at = min(self.poll_at, time.monotonic() + settings.polling_seconds)
+        await self.cron.configure(settings.cron)
+
+    def keep_time(self, clock: float) -> None:
+        machine, now = self.machine, time.time()
+        if clock >= self.poll_at:
+            self.poll_at = clock + machine.settings.polling_seconds
+            whole.poll(machine, self.read(now), now)
+            self.starters.retire_idle()
+        if now >= machine.due:
+            whole.meet_deadlines(machine, now)
+        if clock >= self.repeat_at:
+            machine.unreported |= dict.fromkeys(self.overdue.intersection(machine.results))
+            self.overdue, self.repeat_at = set(machine.results), math.inf
+        if machine.results and self.repeat_at == math.inf:
+            self.repeat_at = clock + _REPEAT_SECONDS / 2
+
+    def carry_out(self) -> None:
+        for_starters = []
+        for instruction in self.machine.take_instructions():
+            if not isinstance(instruction, Store):
+                for_starters.append(instruction)
+                continue
+            try:
+                replace_durably(self.standing_file, msgspec.json.encode(instruction.standing))
+            except OSError as error:
+                # A full disk is a common reason for a drain, and the negotiator repeats its orders.
+                log.error("cannot store the pool's orders", cause=str(error))
+        self.starters.carry_out(for_starters)
+
+    async def speak(self, clock: float) -> None:
+        if not self.connected:
+            return
+        machine, outgoing = self.machine, []
+        if report := attempts.inventory(machine) if self.inventory_due else attempts.report(machine):
+            outgoing.append(Outgoing(SCHEDD, report))
+        self.inventory_due = False
+        if machine.offer_due or clock >= self.offered_at + HEARTBEAT_SECONDS:
+            machine.offer_due, self.offered_at = False, clock
+            outgoing.append(Outgoing(NEGOTIATOR, ads.offer(machine)))
+        if clock >= self.advertised_at + (_ADVERTISE_SECONDS if machine.advertise_due else HEARTBEAT_SECONDS):
+            machine.advertise_due, self.advertised_at = False, clock
+            outgoing.append(Outgoing(COLLECTOR, ads.advertise(machine, time.time())))
+        await self.daemon.link.send(outgoing)
+        if not self.ready:
+            self.ready = True
+            await self.daemon.link.flush()
+            self.daemon.tell_master(Ready())
+
+    def give_up_at(self, clock: float) -> float:
+        """When to exit, as things stand."""
+        machine, haste = self.machine, self.machine.haste
+        if haste and not machine.attempts and not machine.results:
+            # An order from before a restart is not done until the negotiator can hear that it is.
+            return clock if self.connected or machine.stop else math.inf
+        if haste is not Haste.FAST:
+            self.fast_since = self.jobless_since = math.inf
+            return math.inf
+        self.fast_since = min(self.fast_since, clock)
+        if not machine.attempts:
+            self.jobless_since = min(self.jobless_since, clock)
+        return min(self.fast_since + _FAST_JOBS_SECONDS, self.jobless_since + _FAST_RESULTS_SECONDS)
+
+
+def _read_standing(path: Path) -> Standing | None:
+    try:
+        standing = msgspec.json.decode(path.read_bytes(), type=Standing)
+    except FileNotFoundError:
+        return None
+    except (OSError, msgspec.DecodeError) as error:
+        raise RoostError(
+            f"cannot read {path}: {error}; remove it, and the pool sends its orders again"
+        ) from None
+    if standing.format > STANDING_FORMAT:
+        raise RoostError(f"{path} was written by a newer Roost; upgrade this one")
+    return standing

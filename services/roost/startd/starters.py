@@ -1,0 +1,326 @@
+"""The startd's side of its starters: making, finding again, reusing and ending them."""
+
+import asyncio
+import math
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Coroutine
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from roost.runtime.inbox import Inbox
+from roost.startd import remains
+from roost.startd.core.state import Begin, Dismiss, Tell
+from roost.wire.frames import FrameReader, frame, socket_address
+from roost.wire.jobs import AttemptId, End, Ending
+from roost.wire.starter import Describe, Forget, FromStarter, Hello, Progress, Run, StarterFiles, Unfit
+
+_IDLE_SECONDS = 60.0
+_MAX_TRIES = 3
+_EXIT_SECONDS = 5.0
+_FORGET = frame(Forget())
+
+log = structlog.get_logger()
+
+
+class _Job:
+    """An attempt, from its `Begin` until it is acknowledged."""
+
+    __slots__ = ("begin", "later", "starter", "tries")
+
+    def __init__(self, begin: Begin | None, starter: "_Starter | None" = None) -> None:
+        # Kept until a starter is known to have it, with what it was told meanwhile.
+        self.begin = begin
+        self.later = b""
+        self.starter = starter
+        self.tries = 0
+
+
+class _Starter(asyncio.Protocol):
+    def __init__(self, owner: "Starters") -> None:
+        loop = asyncio.get_running_loop()
+        self.hello: asyncio.Future[Hello | Unfit] = loop.create_future()
+        self.closed = loop.create_future()
+        self.files: StarterFiles | None = None
+        self.transport: asyncio.Transport | None = None
+        self.attempt: AttemptId | None = None
+        self.description: Describe | None = None
+        self.claim = 0
+        self.idle_since = 0.0
+        self._owner = owner
+        self._reader = FrameReader(FromStarter)
+
+    def write(self, data: bytes) -> None:
+        if self.transport and not self.transport.is_closing():
+            self.transport.write(data)
+
+    def connection_made(self, transport: Any) -> None:
+        self.transport = transport
+
+    def data_received(self, data: bytes) -> None:
+        for message in self._reader.feed(data):
+            if isinstance(message, Progress):
+                self._owner.heard(message)
+            else:
+                self.hello.set_result(message)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        if not self.hello.done():
+            self.hello.set_result(Unfit("it died at once"))
+        self.closed.set_result(None)
+
+
+class Starters:
+    """Puts each `Progress` in the inbox, and makes one up for an attempt whose starter fails it."""
+
+    def __init__(self, folder: Path, inbox: Inbox) -> None:
+        self.execute = folder
+        self._folder = folder
+        self._inbox = inbox
+        self._jobs: dict[AttemptId, _Job] = {}
+        self._unplaced: deque[_Job] = deque()
+        # By the claim that each last served, whose ad it has; the longest idle first.
+        self._idle: dict[_Starter, None] = {}
+        self._by_claim: dict[int, _Starter] = {}
+        self._connected: set[_Starter] = set()
+        self._forking = 0
+        self._template: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._closing = False
+
+    async def recover(self) -> list[tuple[Run | None, Progress]]:
+        """What an earlier startd left. Where the starter has gone there is no Run, and an ending."""
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._warm_template()
+        names = {path.stem for path in self._folder.iterdir()}
+        found = await asyncio.gather(*(self._find(StarterFiles(self._folder, name)) for name in names))
+        return list(filter(None, found))
+
+    def configure(self, execute: Path) -> None:
+        if execute != self.execute:
+            self.execute = execute
+            self.retire_idle(0)
+
+    def carry_out(self, instructions: list[Begin | Tell | Dismiss]) -> None:
+        freed = []
+        for instruction in instructions:
+            if isinstance(instruction, Begin):
+                job = self._jobs[instruction.run.attempt] = _Job(instruction)
+                self._unplaced.append(job)
+            elif isinstance(instruction, Tell):
+                self._tell(instruction)
+            elif (done := self._jobs.pop(instruction.attempt, None)) and (starter := done.starter):
+                starter.attempt = None
+                if starter in self._connected:
+                    self._rest(starter)
+                    freed.append(starter)
+                elif starter.files:
+                    starter.files.logbook.unlink(missing_ok=True)
+        self._place()
+        for starter in freed:
+            # Its next Run says as much.
+            if starter.attempt is None:
+                starter.write(_FORGET)
+
+    def heard(self, progress: Progress) -> None:
+        if job := self._jobs.get(progress.attempt):
+            job.begin = None
+        self._inbox.put(progress)
+
+    def retire_idle(self, idle_seconds: float = _IDLE_SECONDS) -> None:
+        for starter in [s for s in self._idle if time.monotonic() - s.idle_since >= idle_seconds]:
+            self._hang_up(starter)
+
+    async def close(self) -> None:
+        """Starters with no running job exit, and the template with the last of them."""
+        self._closing = True
+        for starter in list(self._connected):
+            self._hang_up(starter)
+        if self._template:
+            self._template[1].close()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=_EXIT_SECONDS)
+        if self._template:
+            with suppress(subprocess.TimeoutExpired):
+                await asyncio.to_thread(self._template[0].wait, _EXIT_SECONDS)
+
+    def _tell(self, tell: Tell) -> None:
+        if job := self._jobs.get(tell.attempt):
+            data = frame(tell.message)
+            if job.begin:
+                job.later += data
+            if starter := job.starter:
+                starter.write(data)
+                if isinstance(tell.message, Describe):
+                    starter.description = tell.message
+
+    def _rest(self, starter: _Starter) -> None:
+        starter.idle_since = time.monotonic()
+        self._idle[starter] = None
+        self._by_claim[starter.claim] = starter
+
+    def _wake(self, starter: _Starter) -> None:
+        self._idle.pop(starter, None)
+        if self._by_claim.get(starter.claim) is starter:
+            del self._by_claim[starter.claim]
+
+    def _place(self) -> None:
+        while self._unplaced and self._idle:
+            job = self._unplaced.popleft()
+            assert job.begin is not None
+            run, description = job.begin
+            starter = self._by_claim.get(run.claim.id) or next(reversed(self._idle))
+            self._wake(starter)
+            job.starter, starter.attempt, starter.claim = starter, run.attempt, run.claim.id
+            preface = b"" if starter.description is description else frame(description)
+            starter.description = None if job.later else description
+            starter.write(preface + frame(run) + job.later)
+        while self._forking < len(self._unplaced) and not self._closing:
+            self._forking += 1
+            self._spawn(self._fork())
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._task_done)
+
+    def _task_done(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            # The service raises it, and the next startd finds the starters again.
+            self._inbox.put(error)
+
+    def _warm_template(self) -> socket.socket:
+        if self._template is None or self._template[0].poll() is not None:
+            if self._template:
+                self._template[1].close()
+            ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+            with theirs:
+                command = [sys.executable, "-P", "-m", "roost.starter", str(self._folder)]
+                process = subprocess.Popen(
+                    command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, start_new_session=True
+                )
+            ours.setblocking(False)
+            self._template = process, ours
+        return self._template[1]
+
+    async def _fork(self) -> None:
+        starter = _Starter(self)
+        try:
+            ours, theirs = socket.socketpair()
+            with theirs:
+                await asyncio.get_running_loop().create_unix_connection(lambda: starter, sock=ours)
+                await self._request(theirs)
+            hello = await starter.hello
+        except OSError as error:
+            hello = Unfit(str(error))
+        self._forking -= 1
+        if isinstance(hello, Hello):
+            self._welcome(starter, hello)
+        elif self._unplaced:
+            self._try_again(self._unplaced.popleft(), hello.reason)
+        self._place()
+
+    async def _request(self, connection: socket.socket) -> None:
+        while not self._closing:
+            try:
+                socket.send_fds(self._warm_template(), [os.fsencode(self.execute)], [connection.fileno()])
+                return
+            except BlockingIOError:
+                await asyncio.sleep(0.01)
+
+    def _try_again(self, job: _Job, cause: str) -> None:
+        assert job.begin is not None
+        job.tries += 1
+        job.starter = None
+        if job.tries < _MAX_TRIES:
+            self._unplaced.appendleft(job)
+            return
+        log.error("cannot make a starter", cause=cause)
+        self.heard(
+            Progress(
+                job.begin.run.attempt, ending=Ending(End.REFUSED, reason=f"cannot make a starter: {cause}")
+            )
+        )
+
+    def _welcome(self, starter: _Starter, hello: Hello) -> None:
+        starter.files = StarterFiles(self._folder, hello.name)
+        self._connected.add(starter)
+        if hello.run:
+            starter.attempt = hello.run.attempt
+            self._jobs[starter.attempt] = _Job(None, starter)
+        else:
+            self._rest(starter)
+        self._spawn(self._outlive(starter, starter.files))
+        if self._closing:
+            self._hang_up(starter)
+
+    def _hang_up(self, starter: _Starter) -> None:
+        """Only our half, so that the other tells when it has gone."""
+        self._wake(starter)
+        if starter.transport and not starter.transport.is_closing():
+            starter.transport.write_eof()
+
+    async def _outlive(self, starter: _Starter, files: StarterFiles) -> None:
+        await starter.closed
+        self._wake(starter)
+        self._connected.discard(starter)
+        attempt = starter.attempt
+        if not await self._has_exited(files):
+            return
+        progress = await asyncio.to_thread(remains.clear_up, files, just_died=True)
+        job = self._jobs.get(attempt) if attempt else None
+        if progress and job and progress.attempt == attempt:
+            if not self._closing:
+                log.warning("a starter died", starter=files.name, attempt=str(attempt))
+            self.heard(progress)
+            return
+        files.logbook.unlink(missing_ok=True)
+        if job and job.begin:
+            # It died before it wrote the attempt down, and so before it started it.
+            self._try_again(job, "it died")
+            self._place()
+        elif job and attempt:
+            raise RuntimeError(f"{files.logbook} has lost attempt {attempt}")
+
+    async def _has_exited(self, files: StarterFiles) -> bool:
+        """A starter hangs up before it tidies. It stays only if we are leaving and its job will not die."""
+        logbook = remains.read_logbook(files)
+        deadline = time.monotonic() + _EXIT_SECONDS if self._closing else math.inf
+        while logbook and remains.is_alive(logbook):
+            if time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(0.005)
+        return True
+
+    async def _find(self, files: StarterFiles) -> tuple[Run | None, Progress] | None:
+        while (logbook := remains.read_logbook(files)) and remains.is_alive(logbook):
+            try:
+                os.kill(logbook.starter.pid, signal.SIGCONT)
+                with socket_address(files.socket) as address:
+                    _, starter = await asyncio.get_running_loop().create_unix_connection(
+                        lambda: _Starter(self), address
+                    )
+                hello = await starter.hello
+            except (ProcessLookupError, FileNotFoundError, ConnectionError) as error:
+                hello = Unfit(str(error))
+            if isinstance(hello, Hello):
+                self._welcome(starter, hello)
+                return (hello.run, hello.progress) if hello.progress else None
+            # It is on its way out.
+            await asyncio.sleep(0.005)
+        progress = await asyncio.to_thread(remains.clear_up, files, just_died=False)
+        if progress is None:
+            return None
+        gone = _Starter(self)
+        gone.files = files
+        self._jobs[progress.attempt] = _Job(None, gone)
+        return None, progress

@@ -1,0 +1,128 @@
+"""A starter's scratch folder, with the job's and the machine's ad. Each job finds it as if new."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from roost.classad import format_ad
+from roost.wire.jobs import Attributes
+
+JOB_AD = ".job.ad"
+MACHINE_AD = ".machine.ad"
+
+
+class _AdText:
+    """Formats ads, redoing only the lines that differ from the ad before."""
+
+    def __init__(self) -> None:
+        self._ad: Attributes = {}
+        self._types: list[type] = []
+        self._lines: dict[str, str] = {}
+
+    def of(self, ad: Attributes) -> bytes:
+        # To Python 1, 1.0 and True are equal.
+        types = list(map(type, ad.values()))
+        if types == self._types and list(ad) == list(self._ad):
+            for (name, value), old in zip(ad.items(), self._ad.values(), strict=True):
+                if value != old:
+                    self._lines[name] = format_ad({name: value})
+        else:
+            self._lines = {name: format_ad({name: ad[name]}) for name in sorted(ad, key=str.lower)}
+        self._ad, self._types = ad, types
+        return "".join(self._lines.values()).encode(errors="surrogateescape")
+
+
+class _AdFile:
+    """Kept open and overwritten in place, which costs a tenth of making a file."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
+        self.inode = os.fstat(self._descriptor).st_ino
+
+    def write(self, content: bytes) -> None:
+        os.pwrite(self._descriptor, content, 0)
+        if os.lseek(self._descriptor, 0, os.SEEK_END) != len(content):
+            os.ftruncate(self._descriptor, len(content))
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+class Scratch:
+    def __init__(self, path: Path) -> None:
+        self.path = str(path)
+        self.machine_ad: Attributes = {}
+        self._job_text, self._machine_text = _AdText(), _AdText()
+        self._machine_content = b""
+        self._files: dict[str, _AdFile] = {}
+
+    def make(self) -> None:
+        self._close()
+        Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+        os.mkdir(self.path, 0o700)
+        self._files = {name: _AdFile(f"{self.path}/{name}") for name in (JOB_AD, MACHINE_AD)}
+
+    def prepare(self, job: Attributes) -> None:
+        if not self._untouched():
+            self.remove()
+            self.make()
+        self._files[JOB_AD].write(self._job_text.of(job))
+        self._files[MACHINE_AD].write(self._machine_content)
+
+    def describe(self, ad: Attributes, *, in_use: bool) -> None:
+        self.machine_ad = ad
+        self._machine_content = self._machine_text.of(ad)
+        if in_use:
+            # The job may be reading it, and may also have removed its folder.
+            with suppress(OSError):
+                draft = Path(self.path, f"{MACHINE_AD}.new")
+                draft.write_bytes(self._machine_content)
+                draft.replace(draft.with_name(MACHINE_AD))
+
+    def is_empty(self) -> bool:
+        """Whether it holds nothing of the job's."""
+        return self._untouched()
+
+    def disk_kib(self) -> int:
+        blocks = 0
+        for folder, _, names in os.walk(self.path):
+            for name in names:
+                with suppress(OSError):
+                    blocks += os.lstat(f"{folder}/{name}").st_blocks
+        return blocks // 2
+
+    def keep(self, name: str) -> str:
+        """Moves it out of the way of later jobs, and says where to."""
+        kept = str(Path(self.path).with_name(name))
+        os.rename(self.path, kept)
+        return kept
+
+    def remove(self) -> None:
+        self._close()
+        shutil.rmtree(self.path, ignore_errors=True)
+        if os.path.isdir(self.path):
+            _unlock(self.path)
+            shutil.rmtree(self.path, ignore_errors=True)
+
+    def _untouched(self) -> bool:
+        try:
+            with os.scandir(self.path) as entries:
+                found = {entry.name: entry.inode() for entry in entries}
+        except OSError:
+            return False
+        return bool(found) and found == {name: file.inode for name, file in self._files.items()}
+
+    def _close(self) -> None:
+        while self._files:
+            self._files.popitem()[1].close()
+
+
+def _unlock(top: str) -> None:
+    """Jobs leave read-only folders, as Go's module cache does."""
+    folders = [top]
+    for folder in folders:
+        with suppress(OSError):
+            os.chmod(folder, 0o700)
+            folders += [entry.path for entry in os.scandir(folder) if entry.is_dir(follow_symlinks=False)]

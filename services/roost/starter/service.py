@@ -1,0 +1,195 @@
+"""A starter's loop: orders from whichever startd is connected, children that end, and deadlines."""
+
+import math
+import os
+import select
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from roost.starter import tree
+from roost.starter.execution import Execution
+from roost.starter.logbook import LogbookFile, identify
+from roost.starter.scratch import Scratch
+from roost.starter.wakeup import Wakeup
+from roost.wire.frames import READ_BYTES, FrameReader, frame, socket_address
+from roost.wire.starter import (
+    Describe,
+    Forget,
+    Hello,
+    Identity,
+    Progress,
+    Run,
+    StarterFiles,
+    Steer,
+    ToStarter,
+    Unfit,
+)
+
+# Syncing costs more than a trivial job does. So the logbook is synced only once this much is at stake.
+_UNSYNCED_SECONDS = 1.0
+
+
+def serve_starter(connection: socket.socket, folder: Path, execute: Path) -> None:
+    os.setsid()
+    files = StarterFiles(folder, f"{os.getpid()}.{os.urandom(4).hex()}")
+    scratch = Scratch(execute / f"dir_{files.name}")
+    try:
+        starter = Starter(files, scratch)
+    except OSError as error:
+        with suppress(OSError):
+            connection.sendall(frame(Unfit(str(error))))
+    else:
+        starter.serve(connection)
+        if starter.execution:
+            starter.logbook.sync()
+            scratch.remove()
+            files.socket.unlink(missing_ok=True)
+            return
+    scratch.remove()
+    with suppress(OSError):
+        files.socket.unlink()
+    with suppress(OSError):
+        files.logbook.unlink()
+
+
+class Starter:
+    def __init__(self, files: StarterFiles, scratch: Scratch) -> None:
+        tree.adopt_orphans()
+        self.execution: Execution | None = None
+        self.logbook = LogbookFile(files, scratch.path)
+        scratch.make()
+        self._name, self._marker = files.name, files.marker
+        self._scratch = scratch
+        self._job: Identity | None = None
+        self._sync_due = math.inf
+        self._wakeup = Wakeup()
+        self._listener = socket.socket(socket.AF_UNIX)
+        with socket_address(files.socket) as address:
+            self._listener.bind(address)
+        self._listener.listen()
+        self._connection: socket.socket | None = None
+        self._reader = FrameReader(ToStarter)
+        self._unsent = b""
+        self._poll = select.poll()
+        self._poll.register(self._wakeup.fileno, select.POLLIN)
+        self._poll.register(self._listener, select.POLLIN)
+
+    def serve(self, connection: socket.socket) -> None:
+        """Returns when there is neither a startd nor a running job."""
+        self._attach(connection)
+        while self._connection or (self.execution and not self.execution.ending):
+            due = self._sync_due
+            if execution := self.execution:
+                due = min(due, execution.due, math.inf if self._unsent else execution.news_due)
+            timeout_ms = None if due == math.inf else min(max(0.0, due - time.monotonic()), 60.0) * 1000
+            child_ended = False
+            for descriptor, _ in self._poll.poll(timeout_ms):
+                if descriptor == self._wakeup.fileno:
+                    self._wakeup.clear()
+                    child_ended = True
+                elif descriptor == self._listener.fileno():
+                    self._attach(self._listener.accept()[0])
+                else:
+                    self._receive()
+                    if self._unsent:
+                        self._send(b"")
+            now = time.monotonic()
+            if execution := self.execution:
+                if child_ended or now >= execution.due:
+                    execution.advance(now)
+                # A startd that does not read gets only the latest news, and never holds the starter up.
+                if now >= execution.news_due and not self._unsent:
+                    self._tell(execution, now)
+            if now >= self._sync_due:
+                self._sync_due = math.inf
+                self.logbook.sync()
+
+    def _attach(self, connection: socket.socket) -> None:
+        # What the last startd said before it died still counts.
+        while self._receive():
+            pass
+        self._detach()
+        connection.setblocking(False)
+        self._connection = connection
+        self._poll.register(connection, select.POLLIN)
+        if execution := self.execution:
+            run = msgspec.structs.replace(execution.run, steer=execution.steer)
+            self._send(frame(Hello(self._name, run, self._note(execution, time.monotonic()))))
+        else:
+            self._send(frame(Hello(self._name)))
+
+    def _detach(self) -> None:
+        if self._connection:
+            self._poll.unregister(self._connection)
+            self._connection.close()
+            self._connection, self._unsent, self._reader = None, b"", FrameReader(ToStarter)
+
+    def _receive(self) -> bool:
+        """Whether there was anything."""
+        if self._connection is None:
+            return False
+        try:
+            data = self._connection.recv(READ_BYTES)
+        except BlockingIOError:
+            return False
+        except ConnectionError:
+            data = b""
+        if not data:
+            self._detach()
+        for order in self._reader.feed(data):
+            self._obey(order, time.monotonic())
+        return bool(data)
+
+    def _obey(self, order: ToStarter, now: float) -> None:
+        execution = self.execution
+        match order:
+            case Run():
+                self.logbook.write(Progress(order.attempt))
+                self._job, self._sync_due = None, now + _UNSYNCED_SECONDS
+                self.execution = Execution(order, self._scratch, self._marker, now)
+                self.execution.begin(now)
+            case Steer() if execution:
+                execution.obey(order, now)
+            case Describe():
+                self._scratch.describe(order.ad, in_use=bool(execution and not execution.ending))
+            case Forget():
+                self.logbook.write(None)
+                self.execution, self._sync_due = None, math.inf
+
+    def _note(self, execution: Execution, now: float) -> Progress:
+        """Nothing is said that is not in the logbook."""
+        progress = execution.progress(now)
+        if progress.ending:
+            self.logbook.write(progress)
+        elif progress.launch and not self._job:
+            self._job = identify(progress.launch.pid)
+            self.logbook.write(progress, self._job)
+        return progress
+
+    def _tell(self, execution: Execution, now: float) -> None:
+        execution.news_due = math.inf
+        progress = self._note(execution, now)
+        self._send(frame(progress))
+        if progress.ending:
+            if progress.usage.wall_seconds >= _UNSYNCED_SECONDS:
+                self._sync_due = now
+            if execution.meter.littered:
+                self._scratch.remove()
+
+    def _send(self, data: bytes) -> None:
+        if self._connection is None:
+            return
+        waited, data = bool(self._unsent), self._unsent + data
+        try:
+            self._unsent = data[self._connection.send(data) :]
+        except BlockingIOError:
+            self._unsent = data
+        except ConnectionError:
+            # The end of the connection is noticed once all that came over it has been read.
+            self._unsent = b""
+        if waited or self._unsent:
+            self._poll.modify(self._connection, select.POLLIN | (select.POLLOUT if self._unsent else 0))

@@ -1,0 +1,91 @@
+"""The descendants of this process, a subreaper: no setsid or double fork takes one out of the tree."""
+
+import ctypes
+import os
+import signal
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+_PR_SET_CHILD_SUBREAPER = 36
+_TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+_PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
+_prctl = ctypes.CDLL(None, use_errno=True).prctl
+
+
+class Process(NamedTuple):
+    pid: int
+    parent: int
+    state: str
+    # Its own and those of the children that it has waited for.
+    user_seconds: float
+    system_seconds: float
+    resident_kib: int
+    start_ticks: int
+    caught_signals: int
+
+    def catches(self, number: int) -> bool:
+        return bool(self.caught_signals >> (number - 1) & 1)
+
+
+def adopt_orphans() -> None:
+    if _prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0))):
+        raise OSError(ctypes.get_errno(), "cannot become a child subreaper")
+
+
+def read_process(pid: int) -> Process | None:
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            # The fields from the third on; the name before them may hold anything.
+            fields = file.read(4096).rpartition(b") ")[2].split()
+    except OSError:
+        return None
+    if not fields:
+        return None
+    return Process(
+        pid=pid,
+        parent=int(fields[1]),
+        state=fields[0].decode(),
+        user_seconds=(int(fields[11]) + int(fields[13])) / _TICKS_PER_SECOND,
+        system_seconds=(int(fields[12]) + int(fields[14])) / _TICKS_PER_SECOND,
+        resident_kib=int(fields[21]) * _PAGE_KIB,
+        start_ticks=int(fields[19]),
+        caught_signals=int(fields[31]),
+    )
+
+
+def descendants(sparing: Collection[int] = (), strangers: set[int] | None = None) -> list[Process]:
+    """Parents come before their children. The children in `sparing` are left out, with all below them.
+
+    `strangers` remembers between calls which pids are outside the tree, so that they are not read again.
+    A pid that is reused in between is then missed: good enough to measure, but not to signal.
+    """
+    pids = {int(name) for name in os.listdir("/proc") if name.isdigit()}
+    if strangers is None:
+        strangers = set()
+    strangers &= pids
+    children: dict[int, list[Process]] = {}
+    known = strangers | {0}
+    for pid in pids - strangers:
+        if process := read_process(pid):
+            children.setdefault(process.parent, []).append(process)
+            known.add(pid)
+    found = [child for child in children.pop(os.getpid(), []) if child.pid not in sparing]
+    for process in found:
+        found += children.pop(process.pid, [])
+    # One whose parent ended during the scan may yet turn out to be ours.
+    if known.issuperset(children):
+        strangers.update(process.pid for family in children.values() for process in family)
+    return found
+
+
+def signal_each(processes: Iterable[Process], number: int) -> None:
+    for process in processes:
+        # A setuid program may be beyond our reach.
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(process.pid, number)
+
+
+def continue_all(processes: list[Process]) -> None:
+    """Children first, and stopping goes parents first, so that no shell sees a child of its own stopped."""
+    signal_each(reversed(processes), signal.SIGCONT)
