@@ -1,1 +1,1 @@
-"""The `roost` command. Each verb is a function from its arguments to an exit code, imported when asked for."""
+"""The `roost` command, on the SDK. `main.py` lists the verbs and the module that has each."""

@@ -1,11 +1,56 @@
-import json, os
+"""roost config"""
+
+import os
+from functools import partial
 from pathlib import Path
+
 from roost.cli.options import parser_for
-from roost.formats.config import load_config
-def config_command(argv):
-    p = parser_for("config", "")
-    p.add_argument("action"); p.add_argument("names", nargs="+"); p.add_argument("--file", type=Path)
-    o = p.parse_intermixed_args(argv)
-    c = load_config(o.file, environ=os.environ)
-    print(json.dumps({n: c.get(n) for n in o.names}))
-    return 0
+from roost.cli.output import plain, print_json, tell
+from roost.formats.config import Config, load_config
+from roost.formats.home import Home
+from roost.formats.settings.sources import home_config, last_launch
+
+
+def config_command(arguments: list[str]) -> int:
+    parser = parser_for(
+        "config",
+        "get     print settings as they expand; with no names, all that are set\n"
+        "check   find bad values, misspelt settings and policies that cannot work",
+        "get NUM_CPUS START",
+        "check --file new.conf",
+    )
+    parser.add_argument("action", choices=("get", "check"))
+    parser.add_argument("names", nargs="*", metavar="NAME")
+    parser.add_argument("--file", type=Path, help="read this file, and not the pool's roost.conf")
+    options = parser.parse_intermixed_args(arguments)
+    home = Home.locate()
+
+    def from_file(subsystem: str | None, local_name: str | None) -> Config:
+        return load_config(options.file, environ=os.environ, subsystem=subsystem, local_name=local_name)
+
+    load = from_file if options.file else partial(home_config, home, last_launch(home))
+    if options.action == "get":
+        return _get(load(None, None), options.names, options.json)
+
+    from roost.formats.settings.host import read_host_settings
+
+    advice = read_host_settings(load, 1 if options.file else last_launch(home).workers).advice
+    mistakes = any(item.is_mistake for item in advice)
+    if options.json:
+        print_json([item._asdict() for item in advice])
+    else:
+        print(*(plain(str(item)) for item in advice), *([] if mistakes else ["No mistakes found."]), sep="\n")
+    return int(mistakes)
+
+
+def _get(config: Config, names: list[str], as_json: bool) -> int:
+    values = {name: config.get(name) for name in names or sorted(config.assigned())}
+    if as_json:
+        print_json(values)
+        return 0
+    for name, value in values.items():
+        if value is None and names:
+            tell(f"roost: {name} is not defined")
+        else:
+            print(value if len(names) == 1 else f"{name} = {value or ''}")
+    return int(bool(names) and None in values.values())

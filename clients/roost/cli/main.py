@@ -14,12 +14,17 @@ VERBS = {
     "Look": {
         "q": ("listing", "list queued and running jobs"),
         "history": ("listing", "list finished jobs"),
+        "why": ("why", "say why a job is in its state"),
         "logs": ("logs", "print a job's output"),
         "status": ("status", "list machines"),
+        "userprio": ("shares", "show or change fair shares"),
     },
     "Control jobs": {
         "hold": ("control", "stop jobs and keep them from starting"),
         "release": ("control", "let held jobs run"),
+        "suspend": ("control", "freeze running jobs where they are"),
+        "continue": ("control", "let suspended jobs go on"),
+        "vacate": ("control", "send running jobs back to the queue"),
         "rm": ("control", "remove jobs"),
         "prio": ("control", "set the priority of jobs"),
         "edit": ("control", "change an attribute of jobs"),
@@ -27,8 +32,13 @@ VERBS = {
     "Run a pool": {
         "up": ("host", "start a pool on this host"),
         "down": ("host", "stop Roost on this host"),
+        "off": ("machines", "stop the whole pool in order, or some machines"),
+        "drain": ("machines", "let a machine's jobs finish, and start no more there"),
+        "undrain": ("machines", "let a drained machine take jobs"),
+        "queue": ("switches", "close, open, pause or resume the queue"),
         "ps": ("host", "list Roost's processes on this host"),
-        "config": ("config", "show settings"),
+        "config": ("config", "show or check settings"),
+        "reconfig": ("host", "apply changed settings, leaving jobs alone"),
     },
 }
 
@@ -79,5 +89,7 @@ def main() -> int:
 
         if not isinstance(error, RoostError | FormatError | ParseError | OSError | UnicodeError):
             raise
-        print(f"roost: {error}", file=sys.stderr)
+        from roost.cli.output import tell
+
+        tell(f"roost: {error}")
         return 1

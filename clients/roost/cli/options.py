@@ -1,6 +1,9 @@
 """Command-line options that several verbs share."""
 
-from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Callable
+
+from roost.wire.jobs import Haste
 
 
 def parser_for(verb: str, description: str, *examples: str) -> ArgumentParser:
@@ -13,3 +16,50 @@ def parser_for(verb: str, description: str, *examples: str) -> ArgumentParser:
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
     return parser
+
+
+def add_selection(parser: ArgumentParser, noun: str = "job") -> None:
+    metavar, what = (
+        ("ID", "a cluster (12) or a job (12.3)") if noun == "job" else ("MACHINE", "a machine's name")
+    )
+    parser.add_argument("ids", nargs="*", metavar=metavar, help=what)
+    parser.add_argument(
+        "--constraint", metavar="EXPR", help=f"only {noun}s for which this expression is true"
+    )
+    parser.add_argument("--all", action="store_true", help=f"every {noun}")
+
+
+def chosen(parser: ArgumentParser, options: Namespace) -> tuple[list[str] | None, str | None]:
+    """The names and the constraint, for a verb that must be told what to act on."""
+    if options.all and options.ids:
+        parser.error("give names or --all, not both")
+    if not (options.ids or options.all or options.constraint is not None):
+        parser.error("say which: by name, with --constraint, or --all")
+    return options.ids or None, "true" if options.all and options.constraint is None else options.constraint
+
+
+def add_haste(parser: ArgumentParser) -> None:
+    group = parser.add_mutually_exclusive_group()
+    for haste, effect in (
+        (Haste.PEACEFUL, "let running jobs finish, however long they take"),
+        (Haste.GRACEFUL, "vacate running jobs once their retirement time is over; they start again later"),
+        (Haste.FAST, "kill running jobs now; they start again later"),
+    ):
+        group.add_argument(
+            f"--{haste.name.lower()}", dest="haste", action="store_const", const=haste, help=effect
+        )
+
+
+def whole_number(least: int, most: int = 2**31 - 1) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not (text.isdecimal() and least <= int(text) <= most):
+            raise ArgumentTypeError(f"{text!r} is not a whole number from {least:,} to {most:,}")
+        return int(text)
+
+    return read
+
+
+def seconds(text: str) -> float:
+    if not (text.replace(".", "", 1).isdecimal() and float(text) <= 1e9):
+        raise ArgumentTypeError(f"{text!r} is not a number of seconds")
+    return float(text)

@@ -1,16 +1,104 @@
-import json, os, sys, time, getpass
+"""roost submit"""
+
+import sys
+from argparse import Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from roost.classad import format_ad
 from roost.cli.options import parser_for
-from roost.classad import to_json
-from roost.formats.submit import SubmitContext, read_submit
-def submit_command(argv):
-    p = parser_for("submit", "")
-    p.add_argument("words", nargs="*"); p.add_argument("--dry-run", action="store_true")
-    p.add_argument("-a", action="append", default=[]); p.add_argument("-queue"); p.add_argument("-file")
-    o = p.parse_intermixed_args(argv)
-    name = o.file or [w for w in o.words if "=" not in w][0]
-    context = SubmitContext(cwd=Path.cwd(), environ=os.environ, owner=getpass.getuser(), now=int(time.time()), dry_run=True)
-    s = read_submit(Path(name).read_text(encoding="utf-8-sig"), name, context, overrides=[w for w in o.words if "=" in w], append=o.a, queue=o.queue).jobs(1)
-    for w in s.warnings: print(w, file=sys.stderr)
-    print(json.dumps([{"ClusterId": 1, "ProcId": i} | {k: to_json(v) for k, v in s.table.row(i).items()} for i in range(s.table.count)]))
+from roost.cli.output import print_ads, print_json, tell
+from roost.client.describing import context_for
+from roost.formats.home import Home
+from roost.formats.macros import read_file
+from roost.formats.submit import Description, read_submit
+from roost.formats.units import counted
+
+if TYPE_CHECKING:
+    from roost.client.pool import AsyncPool
+
+
+def submit_command(arguments: list[str]) -> int:
+    parser = parser_for(
+        "submit",
+        "Queue the jobs of an HTCondor submit file. A personal pool is started if none is running.",
+        "sweep.sub",
+        "--wait sweep.sub rate=0.1",
+        "--dry-run sweep.sub -queue '3 size in (10, 20)'",
+    )
+    parser.add_argument(
+        "words", nargs="*", metavar="FILE [NAME=VALUE]", help="the file, or - for stdin; and macros"
+    )
+    parser.add_argument("--wait", action="store_true", help="wait for the jobs, and fail if any does")
+    parser.add_argument("--dry-run", action="store_true", help="print the jobs' ads, and queue nothing")
+    parser.add_argument(
+        "-a", "-append", "--append", action="append", default=[], metavar="LINE", help="add a line"
+    )
+    parser.add_argument(
+        "-queue", "--queue", metavar="ARGS", help="the queue statement, for a file that has none"
+    )
+    parser.add_argument("-file", "--file", help="the file, if its name has = in it")
+    parser.add_argument("--key", help="submitting again with the same key queues nothing more")
+    options = parser.parse_intermixed_args(arguments)
+    files = [options.file] if options.file else []
+    files += [word for word in options.words if "=" not in word]
+    if len(files) != 1:
+        parser.error("give one submit file")
+
+    text = read_file(Path("/dev/stdin" if files[0] == "-" else files[0]))
+    macros = [word for word in options.words if "=" in word]
+    context = context_for(Home.locate(), options.dry_run)
+    description = read_submit(
+        text, files[0], context, overrides=macros, append=options.append, queue=options.queue
+    )
+    if options.dry_run:
+        return _show(description, options.json)
+
+    from roost.cli.connection import with_pool
+    from roost.client.master import Master
+
+    if not Master(Home.locate()).is_running():
+        description.jobs(1)  # a bad file starts no pool
+    return with_pool(lambda pool: _submit(pool, description, options), start=True)
+
+
+def _show(description: Description, as_json: bool) -> int:
+    table, warnings = description.jobs(1)
+    for warning in warnings:
+        tell(f"warning: {warning}")
+    ads = ({"ClusterId": 1, "ProcId": row, **table.row(row)} for row in range(table.count))
+    if as_json:
+        print_ads(ads)
+    else:
+        sys.stdout.writelines(format_ad(ad) + "\n" for ad in ads)
     return 0
+
+
+async def _submit(pool: "AsyncPool", description: Description, options: Namespace) -> int:
+    import asyncio
+
+    from roost.cli.wait import conclude, follow, summary
+
+    accepted = await pool.submit(description, key=options.key)
+    for warning in accepted.warnings:
+        tell(f"warning: {warning}")
+    result = {"cluster": accepted.cluster, "jobs": accepted.jobs}
+    if not options.json:
+        print(f"Submitted {counted(accepted.jobs, 'job')} as cluster {accepted.cluster}.", flush=True)
+    if not options.wait:
+        for obstacle in await pool.obstacles(accepted.cluster):
+            tell(f"warning: {obstacle}")
+        if options.json:
+            print_json(result)
+        return 0
+    try:
+        progress = await follow(pool, accepted.cluster)
+    except asyncio.CancelledError:
+        tell(f"The jobs carry on; `roost rm {accepted.cluster}` removes them.")
+        raise
+    if options.json:
+        print_json(result | summary(progress))
+    code = conclude(progress, quiet=options.json)
+    if not options.json and progress.succeeded + progress.failed:
+        print(f"`roost logs {accepted.cluster}` prints their output, and `roost history` lists them.")
+    return code

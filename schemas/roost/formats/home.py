@@ -41,6 +41,11 @@ class Home(NamedTuple):
     def logs(self) -> Path:
         return self.root / "logs"
 
+    @property
+    def runs(self) -> Path:
+        """Where `roost run` keeps a command's output while it lasts."""
+        return self.root / "runs"
+
     def starters(self, machine: str) -> Path:
         """Holds something only while that worker has a starter, or a result to report."""
         return self.data("startd", machine) / "starters"

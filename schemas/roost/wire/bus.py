@@ -25,7 +25,6 @@ from roost.wire.message import Message, Refusal
 
 Reply = TypeVar("Reply", bound=Message)
 
-_CONNECT_SECONDS = 5
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -59,7 +58,7 @@ class Bus:
         self._awaited: dict[str, asyncio.Future[bytes | None]] = {}
 
     @classmethod
-    async def connect(cls, credentials: Credentials) -> Self:
+    async def connect(cls, credentials: Credentials, timeout: float = 5) -> Self:
         bus = cls(credentials.address)
         try:
             await bus._client.connect(
@@ -69,7 +68,7 @@ class Bus:
                 allow_reconnect=False,
                 max_reconnect_attempts=1,
                 reconnect_time_wait=0,
-                connect_timeout=_CONNECT_SECONDS,
+                connect_timeout=timeout,  # type: ignore[arg-type]
                 error_cb=bus._note_error,
                 closed_cb=bus._note_closed,
                 skip_subject_validation=True,
@@ -135,7 +134,8 @@ class Bus:
             return None
         loop = asyncio.get_running_loop()
         reply_to = f"{self._reply_prefix}{next(self._serials)}"
-        answer = self._awaited[reply_to] = loop.create_future()
+        answer: asyncio.Future[bytes | None] = loop.create_future()
+        self._awaited[reply_to] = answer
         timer = loop.call_later(timeout, self._resolve, reply_to, None)
         try:
             await self._publish(subject, payload, reply_to, headers)

@@ -4,7 +4,7 @@ import msgspec
 
 from roost.wire.jobs import Haste
 from roost.wire.logins import Credentials
-from roost.wire.message import Message, Record
+from roost.wire.message import Done, Message, Record, Refusal
 
 
 class Assignment(Message, frozen=True):
@@ -72,7 +72,7 @@ class ListProcesses(Message, frozen=True):
 
 
 class Notices(Message, frozen=True):
-    """Success, and what the person should know, such as settings that have no effect."""
+    """What the person should know, such as settings that have no effect. It comes before the answer."""
 
     lines: list[str] = []
 
@@ -87,5 +87,9 @@ class Processes(Message, frozen=True):
     processes: list[Process]
 
 
+# The exit code of a master that finds another one in its home.
+ALREADY_RUNNING = 75
+
 # A Stop is answered at once, and the connection ends when the master does.
 MasterRequest = AwaitReady | Reconfigure | ListProcesses | Stop
+MasterReply = Notices | Processes | Done | Refusal

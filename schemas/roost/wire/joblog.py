@@ -5,24 +5,23 @@ from roost.wire.message import Message, Record
 
 
 class LogEntry(Record, frozen=True):
+    # Numbers rise, with gaps.
+    number: int
     path: str
     event: LogEvent
     xml: bool = False
-    # The job's last entry: once it is written the job may leave the queue.
-    final: bool = False
 
 
 class WriteLogs(Message, frozen=True):
     # Numbers start again in a new queue.
     queue_id: str
-    first: int
     entries: list[LogEntry]
 
 
 class ConfirmLogs(Message, frozen=True):
-    """Every entry numbered below `end` is on disk, or its path is among the failures."""
+    """Every entry up to `last` is on disk, or its path is among the failures."""
 
-    end: int
+    last: int
     failures: dict[str, str] = {}
 
 

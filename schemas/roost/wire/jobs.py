@@ -132,3 +132,11 @@ class Ending(Record, frozen=True):
     reason: str = ""
     code: int = 0
     subcode: int = 0
+
+    def __str__(self) -> str:
+        """What follows "the job"."""
+        if self.kind is End.EXITED:
+            return (
+                f"was killed by signal {self.signal}" if self.signal else f"exited with code {self.exit_code}"
+            )
+        return f"{'failed' if self.kind is End.FAILED else f'was {self.kind}'}: {self.reason}"

@@ -10,8 +10,13 @@ from roost.wire.message import Message, Record
 
 class Subscribe(Message, frozen=True):
     session: str
-    # Lower-case job attributes that some machine reads, and that must therefore tell shapes apart.
+    # Lower-case job attributes that some machine or setting reads, and that must tell shapes apart.
     job_attributes: list[str]
+
+
+class Part(Record, frozen=True):
+    ad: Attributes
+    count: int = 1
 
 
 class Shape(Record, frozen=True):
@@ -19,7 +24,8 @@ class Shape(Record, frozen=True):
 
     id: int
     owner: str
-    ad: Attributes
+    # A parallel job has a part for each `queue` statement; any other has one.
+    parts: list[Part]
 
 
 class Demand(Record, frozen=True):
@@ -35,18 +41,29 @@ class ClaimView(Record, frozen=True):
     id: int
     machine: str
     slot: str
-    owner: str
     resources: Resources
-    # None when the claim will not be used again, since it is recalled or its shape is unknown.
-    shape: int | None = None
+    shape: int
     # None while the claim is idle.
     job: JobId | None = None
+    node: int = 0
     priority: int = 0
+    # When the job would have started, had it never been stopped.
+    running_since: float = 0.0
+    # Set only where it exceeds the claim's.
+    measured_memory_mb: int = 0
+    # It may take another job of its shape without the negotiator.
+    reusable: bool = False
+    # It has no right to its cores, and is paused when one who has wants them.
     borrowed: bool = False
-    # Its owner has suspended it and lent its cores.
+    suspended: bool = False
+    # It is suspended, and others may use its cores.
     lending: bool = False
     # It is stopped until the negotiator finds it cores.
     paused: bool = False
+    # Its job has been told to go.
+    leaving: bool = False
+    # It is leaving because the negotiator said so, and may be reprieved.
+    preempted: bool = False
 
 
 class QueueUpdate(Message, frozen=True):
@@ -68,34 +85,49 @@ class Unsubscribed(Message, frozen=True):
     """The schedd has started or lost messages, and sends nothing until it is subscribed to again."""
 
 
-class Grant(Record, frozen=True):
-    """A new claim for the best job of a shape."""
-
-    shape: int
+class Place(Record, frozen=True):
     machine: str
     slot: str
     resources: Resources
+
+
+class Grant(Record, frozen=True):
+    """New claims for the best job of a shape: one for each node, in the order of its parts."""
+
+    shape: int
+    places: list[Place]
     # How long the claim may take further jobs; None is for ever.
     worklife_seconds: float | None = None
-    # The cores are lent by a suspended job, which may want them back.
     borrowed: bool = False
 
 
-class Pause(Record, frozen=True):
+class Displacement(Record, frozen=True):
     claim: int
+    job: JobId
     reason: str
+    # 0 pauses it; a VacateCode vacates it once its retirement time is over.
+    vacate_code: int = 0
+
+
+class Resumption(Record, frozen=True):
+    claim: int
+    borrowed: bool = False
 
 
 class Proposals(Message, frozen=True):
-    """Carried out in the order of the fields, each only if it still makes sense."""
+    """Carried out in the order of the fields.
+
+    The grants may count on the displacements. So if a displaced claim has gone on to another job, or the
+    newcomers no longer wait, nothing after the verdicts is done.
+    """
 
     session: str
     number: int
     recalls: list[int] = []
-    pauses: list[Pause] = []
-    resumes: list[int] = []
-    grants: list[Grant] = []
+    reprieves: list[int] = []
     # For a shape, why no known machine could ever run it; empty if one could.
     verdicts: dict[int, str] = {}
-    # Claims whose jobs some other machine could now take, or no longer could.
-    movable: dict[int, bool] = {}
+    newcomers: list[Demand] = []
+    displacements: list[Displacement] = []
+    resumptions: list[Resumption] = []
+    grants: list[Grant] = []

@@ -178,5 +178,24 @@ class Progress(Message, frozen=True):
         return self.settled and self.succeeded == self.total
 
 
+class ExplainJob(Message, frozen=True):
+    """Why a job is in its state. For a cluster, one job of each state is explained."""
+
+    target: Target
+
+
+class Story(Record, frozen=True):
+    job: JobId
+    # The first says how it stands; the rest, why, and what came before.
+    sentences: list[str]
+    # While it waits for a machine: its shape and priority, about which the negotiator knows more.
+    waiting_as: tuple[int, int] | None = None
+
+
+class Stories(Message, frozen=True):
+    stories: list[Story]
+
+
 ControlRequest = HoldJobs | ReleaseJobs | RemoveJobs | SuspendJobs | ContinueJobs | VacateJobs | EditJobs
-QueueRequest = ReserveCluster | SubmitJobs | ControlRequest | SwitchQueue | StopQueue | ListJobs | WatchJobs
+QueueQuery = ListJobs | WatchJobs | ExplainJob
+QueueRequest = ReserveCluster | SubmitJobs | ControlRequest | SwitchQueue | StopQueue | QueueQuery

@@ -7,7 +7,6 @@ login, its settings and the order to stop. When the lifeline ends the master has
 import asyncio
 import gc
 import os
-import signal
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Mapping
@@ -70,9 +69,6 @@ def run_daemon(
     serve: Callable[[Daemon[Settings]], Awaitable[None]], kind: type[Settings], accepts: Mapping[Role, Any]
 ) -> NoReturn:
     """Exits with 0, and so stays down, when `serve` returns. A RoostError from it is reported as fatal."""
-    # Ctrl-C and a service manager's SIGTERM reach the whole group; the master decides the order of stopping.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: None)
     lifeline = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     reader = FrameReader(FromMaster)

@@ -1,0 +1,110 @@
+"""roost status"""
+
+from collections.abc import Iterable
+from itertools import groupby
+
+from roost.classad import ClassAd, format_ad
+from roost.cli.connection import with_pool
+from roost.cli.options import add_selection, parser_for
+from roost.cli.output import print_ads, print_table
+from roost.client.pool import AsyncPool
+from roost.formats.units import counted, size
+from roost.wire.errors import RefusedError
+
+_AMOUNTS = ("Cpus", "Memory", "GPUs")
+_ATTRIBUTES = (
+    *("Machine", "Name", "State", "Activity", "JobId", "RemoteOwner", "TotalLoadAvg"),
+    *(
+        "Draining",
+        "DrainReason",
+        "ShuttingDown",
+        "IsOwner",
+        *_AMOUNTS,
+        *(f"Total{name}" for name in _AMOUNTS),
+    ),
+)
+
+
+def status_command(arguments: list[str]) -> int:
+    about = "List machines, and how much of each is in use. --json and --long give the ad of every slot."
+    parser = parser_for("status", about, "", "node1 --slots", "--constraint 'TotalGPUs > 0' --json")
+    add_selection(parser, "machine")
+    parser.add_argument("--slots", action="store_true", help="a row for every slot")
+    parser.add_argument("-l", "--long", action="store_true", help="print each slot's whole ad")
+    options = parser.parse_intermixed_args(arguments)
+    names = None if options.json or options.long else _ATTRIBUTES
+
+    async def ask(pool: AsyncPool) -> list[ClassAd]:
+        slots = await pool.slots(options.ids or None, constraint=options.constraint, attributes=names)
+        if options.constraint and names and not options.slots:
+            # A machine's row sums all its slots, and not only those that matched.
+            return await pool.slots(machine_names(slots), attributes=names)
+        return slots
+
+    slots = with_pool(ask)
+    if options.ids and not slots and not options.constraint:
+        raise RefusedError(f"the pool has no machine named {options.ids[0]!r}")
+    if options.json:
+        print_ads(slots)
+    elif options.long:
+        print("".join(format_ad(slot) + "\n" for slot in slots), end="")
+    elif not slots:
+        print("No machines.")
+    elif options.slots:
+        print_table(
+            ("SLOT", "STATE", "ACTIVITY", ">CPUS", ">MEMORY", "JOB", "OWNER"), list(map(_slot_row, slots))
+        )
+    else:
+        _print_machines([list(own) for _, own in groupby(slots, lambda slot: slot["Machine"])])
+    return 0
+
+
+def machine_names(slots: Iterable[ClassAd]) -> list[str]:
+    return list(dict.fromkeys(str(slot["Machine"]) for slot in slots))
+
+
+def _slot_row(slot: ClassAd) -> list[str]:
+    text = [str(slot.get(name, "")) for name in ("Name", "State", "Activity", "Cpus", "JobId", "RemoteOwner")]
+    return [*text[:4], size(_amount(slot, "Memory")), *text[4:]]
+
+
+def _print_machines(machines: list[list[ClassAd]]) -> None:
+    rows = []
+    for slots in machines:
+        first = slots[0]
+        cpus, memory, gpus = (_use(slots, name) for name in _AMOUNTS)
+        jobs = sum("JobId" in slot for slot in slots)
+        stopped = sum(slot["Activity"] == "Suspended" for slot in slots)
+        rows.append(
+            [
+                *(str(first["Machine"]), _state(first, jobs), "{} / {}".format(*cpus)),
+                *(" / ".join(map(size, memory)), "{} / {}".format(*gpus) if gpus[1] else "", str(jobs)),
+                *(
+                    str(stopped or ""),
+                    f"{_amount(first, 'TotalLoadAvg'):.2f}",
+                    str(first.get("DrainReason", "")),
+                ),
+            ]
+        )
+    print_table(
+        ("MACHINE", "STATE", ">CPUS", ">MEMORY", ">GPUS", ">JOBS", ">STOPPED", ">LOAD", "REASON"), rows
+    )
+    used, total = (sum(_use(slots, "Cpus")[side] for slots in machines) for side in (0, 1))
+    print(f"{counted(len(machines), 'machine')}: {used:,} of {counted(total, 'core')} in use.")
+
+
+def _state(machine: ClassAd, jobs: int) -> str:
+    if "ShuttingDown" in machine:
+        return "stopping"
+    if machine.get("Draining") is True:
+        return "draining" if jobs else "drained"
+    return "owner" if machine.get("IsOwner") is True else "busy" if jobs else "idle"
+
+
+def _use(slots: list[ClassAd], resource: str) -> tuple[float, float]:
+    total = _amount(slots[0], f"Total{resource}")
+    return total - sum(_amount(slot, resource) for slot in slots if "RemoteOwner" not in slot), total
+
+
+def _amount(slot: ClassAd, name: str) -> float:
+    return value if isinstance(value := slot.get(name), int | float) else 0

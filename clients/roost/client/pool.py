@@ -1,0 +1,291 @@
+"""Everything that can be asked of a pool."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from msgspec.structs import replace
+
+from roost.classad import Attribute, ClassAd
+from roost.client.master import Master, Say
+from roost.client.session import Session
+from roost.client.targets import Ids, OneId, selection, target, targets
+from roost.formats.home import Home
+from roost.wire import machines, queue, sharing
+from roost.wire.addresses import COLLECTOR, NEGOTIATOR, SCHEDD
+from roost.wire.errors import NoPoolError, RefusedError, UnreachableError
+from roost.wire.jobs import Attributes, Haste
+from roost.wire.message import Done
+from roost.wire.queue import Accepted, Controlled, Progress, Story
+
+if TYPE_CHECKING:
+    from roost.formats.submit import Description, SubmitContext
+
+_WATCH_SECONDS = 2.0
+_PROGRESS_SECONDS = 0.2
+_VERDICT_SECONDS = 1.0
+
+
+class AsyncPool:
+    """Use it in `async with`. With `start`, a personal pool is started if none is running.
+
+    Methods raise RefusedError when the pool says no, and UnreachableError when it does not answer.
+    Where one takes `ids` and `constraint`, a job must satisfy both; `constraint="true"` means all.
+    """
+
+    def __init__(
+        self, home: str | Path | None = None, *, start: bool = False, say: Say = lambda line: None
+    ) -> None:
+        self.home = Home.locate() if home is None else Home(Path(os.path.abspath(home)))
+        self._start = start
+        self._say = say
+        self._session = Session(self.home)
+        self._context: SubmitContext | None = None
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._session.connect()
+        except NoPoolError:
+            if not self._start:
+                raise
+            from roost.formats.settings.sources import last_launch
+
+            if await asyncio.to_thread(Master(self.home, self._say).bring_up, last_launch(self.home)):
+                self._say(f"Started a personal pool in {self.home.root}; `roost down` stops it.")
+            await self._session.connect()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def submit(
+        self,
+        jobs: "str | Path | Mapping[str, object] | Description",
+        *,
+        count: int = 1,
+        items: Iterable[str | Mapping[str, object]] | None = None,
+        macros: Mapping[str, str] = {},
+        key: str | None = None,
+    ) -> Accepted:
+        """Queues the jobs of a submit file, with `macros` defined, or of a mapping of submit commands.
+
+        A mapping makes `count` jobs, or that many for each item. The jobs are durable once this returns.
+        A later call with the same `key` queues nothing, and gives this one's cluster.
+        """
+        description = self._describe(jobs, count, items, macros)
+        key = key or os.urandom(12).hex()
+        while True:
+            reserved = await self._session.ask(SCHEDD, queue.ReserveCluster(), queue.ClusterReserved)
+            table, warnings = description.jobs(reserved.cluster)
+            try:
+                reply = await self._session.ask(
+                    SCHEDD, queue.SubmitJobs(key, reserved.cluster, table), Accepted, 300
+                )
+            except UnreachableError as error:
+                unsure = f"{error}\nThe jobs may have been queued, as cluster {reserved.cluster}."
+                raise UnreachableError(unsure) from None
+            except UnicodeEncodeError as error:
+                text = error.object[max(0, error.start - 30) : error.end + 30]
+                raise RefusedError(f"a job's text must be UTF-8, and this is not: {text!a}") from None
+            if reply.jobs:
+                return Accepted(reply.cluster, reply.jobs, warnings + reply.warnings)
+
+    async def scan(
+        self,
+        ids: Ids | None = None,
+        *,
+        constraint: str | None = None,
+        attributes: Sequence[str] | None = None,
+        finished: bool = False,
+        limit: int | None = None,
+    ) -> AsyncIterator[list[Attributes]]:
+        """Ads as plain dicts, a page at a time: the queue by id, or with `finished`, history newest first."""
+        chosen, cursor = selection(ids, constraint), None
+        names = None if attributes is None else list(attributes)
+        while limit is None or limit > 0:
+            request = queue.ListJobs(chosen, finished, names, limit=limit, cursor=cursor)
+            page = await self._session.ask(SCHEDD, request, queue.JobPage)
+            ads = [group.common | row for group in page.groups for row in group.rows]
+            yield ads
+            if (cursor := page.cursor) is None:
+                return
+            limit = limit and limit - len(ads)
+
+    async def jobs(
+        self,
+        ids: Ids | None = None,
+        *,
+        constraint: str | None = None,
+        attributes: Sequence[str] | None = None,
+    ) -> list[ClassAd]:
+        pages = self.scan(ids, constraint=constraint, attributes=attributes)
+        return [ClassAd(ad) async for page in pages for ad in page]
+
+    async def history(
+        self,
+        ids: Ids | None = None,
+        *,
+        constraint: str | None = None,
+        attributes: Sequence[str] | None = None,
+        limit: int | None = None,
+    ) -> list[ClassAd]:
+        pages = self.scan(ids, constraint=constraint, attributes=attributes, finished=True, limit=limit)
+        return [ClassAd(ad) async for page in pages for ad in page]
+
+    async def wait(
+        self, ids: Ids, *, timeout: float | None = None, on_progress: Callable[[Progress], None] | None = None
+    ) -> Progress:
+        """Until each job has finished, or is held for good. It rides out restarts of the pool.
+
+        After `timeout` seconds it returns all the same, with `settled` false.
+        """
+        chosen = targets(ids)
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        step, progress = _PROGRESS_SECONDS if on_progress else _WATCH_SECONDS, Progress()
+        while True:
+            seconds = max(0.0, min(step, deadline - time.monotonic()))
+            try:
+                progress = await self._watch(queue.WatchJobs(chosen, seconds))
+            except UnreachableError as error:
+                progress = replace(progress, obstacles=[f"Waiting for the pool: {error}"])
+                await asyncio.sleep(min(seconds, _PROGRESS_SECONDS))
+            if on_progress:
+                on_progress(progress)
+            if progress.settled or time.monotonic() >= deadline:
+                return progress
+
+    async def obstacles(self, ids: Ids) -> list[str]:
+        """Why some of these jobs could never start as things are, such as a clause that no machine meets."""
+        with suppress(UnreachableError):
+            return (
+                await self._watch(queue.WatchJobs(targets(ids), _VERDICT_SECONDS, until_judged=True))
+            ).obstacles
+        return []
+
+    async def why(self, job: OneId) -> list[Story]:
+        """Why a job is in its state. For a cluster, one job in each state is explained."""
+        stories = (await self._session.ask(SCHEDD, queue.ExplainJob(target(job)), queue.Stories)).stories
+        for story in stories:
+            if story.waiting_as:
+                question = sharing.ExplainWait(story.job, *story.waiting_as)
+                try:
+                    found = await self._session.ask(NEGOTIATOR, question, sharing.Obstacles, 5, patience=2)
+                except UnreachableError:
+                    found = sharing.Obstacles(["The negotiator does not answer, so nothing new is matched."])
+                story.sentences[1:1] = found.sentences
+        return stories
+
+    async def hold(
+        self, ids: Ids | None = None, *, constraint: str | None = None, reason: str = ""
+    ) -> Controlled:
+        return await self._control(queue.HoldJobs(selection(ids, constraint), reason))
+
+    async def release(self, ids: Ids | None = None, *, constraint: str | None = None) -> Controlled:
+        return await self._control(queue.ReleaseJobs(selection(ids, constraint)))
+
+    async def remove(
+        self, ids: Ids | None = None, *, constraint: str | None = None, reason: str = ""
+    ) -> Controlled:
+        return await self._control(queue.RemoveJobs(selection(ids, constraint), reason))
+
+    async def suspend(
+        self, ids: Ids | None = None, *, constraint: str | None = None, lend: bool = False
+    ) -> Controlled:
+        return await self._control(queue.SuspendJobs(selection(ids, constraint), lend))
+
+    async def resume(self, ids: Ids | None = None, *, constraint: str | None = None) -> Controlled:
+        """Undoes `suspend`, as `roost continue` does."""
+        return await self._control(queue.ContinueJobs(selection(ids, constraint)))
+
+    async def vacate(
+        self, ids: Ids | None = None, *, constraint: str | None = None, fast: bool = False
+    ) -> Controlled:
+        return await self._control(queue.VacateJobs(selection(ids, constraint), fast))
+
+    async def edit(
+        self, ids: Ids | None, name: str, value: Attribute, *, constraint: str | None = None
+    ) -> Controlled:
+        """A `str` is a string; `roost.classad.parse` makes an expression."""
+        return await self._control(queue.EditJobs(selection(ids, constraint), name, value))
+
+    async def switch_queue(
+        self, *, closed: bool | None = None, paused: bool | None = None
+    ) -> queue.QueueSwitches:
+        return await self._session.ask(SCHEDD, queue.SwitchQueue(closed, paused), queue.QueueSwitches)
+
+    async def stop_queue(self) -> None:
+        """The schedd starts nothing more, and exits once its running jobs have ended."""
+        await self._session.ask(SCHEDD, queue.StopQueue(), Done)
+
+    async def slots(
+        self,
+        names: Sequence[str] | None = None,
+        *,
+        constraint: str | None = None,
+        attributes: Sequence[str] | None = None,
+    ) -> list[ClassAd]:
+        """The ad of each slot of these machines. A partitionable slot is followed by those carved from it."""
+        chosen = machines.MachineSelection(None if names is None else list(names), constraint)
+        request = machines.ListSlots(chosen, None if attributes is None else list(attributes))
+        found = await self._session.ask(COLLECTOR, request, machines.SlotList)
+        return [ClassAd(machine.ad | slot) for machine in found.machines for slot in machine.slots]
+
+    async def drain(
+        self, names: Sequence[str], *, reason: str = "", deadline: float | None = None
+    ) -> machines.Ordered:
+        """Nothing new starts on them. Running jobs finish, or are vacated after `deadline` seconds."""
+        request = machines.DrainMachines(list(names), reason, deadline)
+        return await self._session.ask(NEGOTIATOR, request, machines.Ordered)
+
+    async def undrain(self, names: Sequence[str]) -> machines.Ordered:
+        return await self._session.ask(NEGOTIATOR, machines.UndrainMachines(list(names)), machines.Ordered)
+
+    async def turn_off(self, haste: Haste, names: Sequence[str] | None = None) -> machines.Ordered:
+        """Stops these workers, or with no names the whole pool. It returns once they have the order."""
+        request = machines.TurnOff(haste, None if names is None else list(names))
+        return await self._session.ask(NEGOTIATOR, request, machines.Ordered)
+
+    async def shares(self) -> sharing.Shares:
+        return await self._session.ask(NEGOTIATOR, sharing.ListShares(), sharing.Shares)
+
+    async def adjust_share(
+        self, submitter: str, *, factor: float | None = None, forget_usage: bool = False
+    ) -> sharing.Shares:
+        return await self._session.ask(
+            NEGOTIATOR, sharing.AdjustShare(submitter, factor, forget_usage), sharing.Shares
+        )
+
+    async def _watch(self, request: queue.WatchJobs) -> Progress:
+        # A schedd that dies with our request says nothing, so the reply is not awaited for long.
+        return await self._session.ask(SCHEDD, request, Progress, request.seconds + 2, patience=0)
+
+    async def _control(self, request: queue.ControlRequest) -> Controlled:
+        if request.selection == queue.Selection():
+            raise RefusedError('name some jobs, or pass constraint="true" for all of them')
+        return await self._session.ask(SCHEDD, request, Controlled)
+
+    def _describe(
+        self,
+        jobs: "str | Path | Mapping[str, object] | Description",
+        count: int,
+        items: Iterable[str | Mapping[str, object]] | None,
+        macros: Mapping[str, str],
+    ) -> "Description":
+        # Slow to import, and most commands submit nothing.
+        from roost.client.describing import context_for
+        from roost.formats.macros import read_file
+        from roost.formats.submit import from_commands, read_submit
+
+        self._context = self._context or context_for(self.home)
+        context = self._context._replace(cwd=Path.cwd(), now=int(time.time()))
+        if isinstance(jobs, Mapping):
+            jobs = from_commands({**macros, **jobs}, context, count=count, items=items)
+        elif count != 1 or items is not None:
+            raise RefusedError("count and items go with a mapping; a submit file has its own queue statement")
+        elif isinstance(jobs, str | Path):
+            jobs = read_submit(read_file(Path(jobs)), str(jobs), context, overrides=macros)
+        return jobs

@@ -1,0 +1,60 @@
+"""The settings of every daemon on a host, read together so that all are good or none is used."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from roost.formats.config import Config
+from roost.formats.errors import FormatError, excerpt
+from roost.formats.eventlog import LogFormat
+from roost.formats.settings.advice import Advice, review
+from roost.formats.settings.machine import MachineSettings, read_machine_settings
+from roost.formats.settings.matching import MatchSettings, read_match_settings
+from roost.formats.settings.queue import QueueSettings, read_log_format, read_queue_settings
+from roost.formats.submit import SubmitContext, from_commands
+
+_MACHINE_NAME = re.compile(r"\w[\w.-]{0,199}", re.ASCII)
+
+# Loads the configuration as one subsystem, and one named daemon of it, sees it.
+Loader = Callable[[str, str | None], Config]
+
+
+class HostSettings(NamedTuple):
+    queue: QueueSettings
+    matching: MatchSettings
+    log_format: LogFormat
+    machines: dict[str, MachineSettings]
+    # Workers that get a login, and that something other than the master starts.
+    extra_workers: list[str]
+    advice: list[Advice]
+
+
+def read_host_settings(load: Loader, workers: int, leftovers: tuple[str, ...] = ()) -> HostSettings:
+    """`leftovers` are workers of an earlier start that still have jobs."""
+    master, schedd, negotiator, shadow, submit = (
+        load(subsystem, None) for subsystem in ("MASTER", "SCHEDD", "NEGOTIATOR", "SHADOW", "SUBMIT")
+    )
+    own = (
+        [master.get("HOSTNAME") or "localhost"] if workers == 1 else [f"node{n + 1}" for n in range(workers)]
+    )
+    extra = master.words("EXTRA_WORKERS")
+    for name in (*own, *extra):
+        if not _MACHINE_NAME.fullmatch(name):
+            raise FormatError(f"{excerpt(name)} cannot be a machine's name", master.location("EXTRA_WORKERS"))
+    startds = {name: load("STARTD", name) for name in (*own, *leftovers)}
+    # Settings for submit files are checked, and counted as read, by using them.
+    trial = {"executable": "/bin/sh", "getenv": "true", "max_retries": "1", "transfer_executable": "false"}
+    if submit.boolean("SUBMIT_ALLOW_GETENV") is False:
+        del trial["getenv"]
+    from_commands(trial, SubmitContext(Path("/"), {}, "nobody", 0, submit, dry_run=True)).jobs(1)
+    settings = HostSettings(
+        read_queue_settings(schedd),
+        read_match_settings(negotiator),
+        read_log_format(shadow),
+        {name: read_machine_settings(config) for name, config in startds.items()},
+        extra,
+        [],
+    )
+    others = [master, schedd, negotiator, shadow, submit]
+    return settings._replace(advice=review(others, list(startds.values()), settings.matching))

@@ -1,0 +1,135 @@
+"""Proposals in the making. Each step is also made in the pool's picture, so that the next builds on it.
+
+The schedd answers with the truth about every claim that was named, which replaces the guesses.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from roost.negotiator.core.memory import ShareMoved
+from roost.negotiator.core.model import Claim, Kind, Seat
+from roost.negotiator.core.pool import Pool
+from roost.wire.jobs import JobId
+from roost.wire.placement import ClaimView, Demand, Displacement, Grant, Place, Proposals, Resumption
+
+# Claims that are only proposed are numbered from here, which makes them newer than any real one.
+PROPOSED = 1 << 62
+
+
+class Draft:
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self.proposed: list[int] = []
+        self.moves: list[ShareMoved] = []
+        self.verdicts: dict[int, str] = {}
+        self._grants: list[Grant] = []
+        self._recalls: dict[int, None] = {}
+        self._reprieves: list[int] = []
+        self._displacements: dict[int, Displacement] = {}
+        self._resumptions: dict[int, Resumption] = {}
+        self._newcomers: Counter[tuple[int, int]] = Counter()
+        self._undo: list[Callable[[], object]] = []
+
+    def checkpoint(self) -> int:
+        return len(self._undo)
+
+    def roll_back(self, checkpoint: int) -> None:
+        """Takes back seats and displacements, since a parallel job gets all that it needs or nothing."""
+        while len(self._undo) > checkpoint:
+            self._undo.pop()()
+
+    def on_roll_back(self, undo: Callable[[], object]) -> None:
+        self._undo.append(undo)
+
+    def seat(self, kind: Kind, seat: Seat, node: int, priority: int, borrowed: bool) -> None:
+        number = PROPOSED + len(self.proposed)
+        self.proposed.append(number)
+        place = seat.slot.machine.name, seat.slot.name, seat.fit.need
+        view = ClaimView(
+            number, *place, kind.id, JobId(0, 0), node, priority, self.pool.now, borrowed=borrowed
+        )
+        self.pool.put(view)
+        self._undo.append(partial(self.pool.remove, number))
+
+    def grant(self, kind: Kind, seats: list[Seat], borrowed: bool) -> None:
+        slot = seats[0].slot
+        # Whoever waits on this slot must get the cores when the job ends.
+        contested = slot.paused or slot.reservation or any(slot.earmarked.values())
+        worklife = 0.0 if contested or not slot.machine.offer else slot.machine.offer.worklife_seconds
+        places = [Place(seat.slot.machine.name, seat.slot.name, seat.fit.need) for seat in seats]
+        self._grants.append(Grant(kind.id, places, worklife, borrowed))
+        kind.waiting_since = self.pool.now
+
+    def recall(self, claim: Claim) -> None:
+        number = claim.view.id
+        if (
+            number < PROPOSED
+            and (claim.view.reusable or claim.view.job is None)
+            and number not in self._recalls
+        ):
+            self._recalls[number] = None
+            self.pool.amend(claim, reusable=False)
+
+    def pause(self, claim: Claim, reason: str) -> None:
+        self._remember(claim)
+        if self._resumptions.pop(claim.view.id, None) is None:
+            self._displace(claim, reason, 0)
+        self.pool.amend(claim, paused=True, borrowed=True)
+
+    def vacate(self, claim: Claim, reason: str, code: int) -> None:
+        self._remember(claim)
+        self._displace(claim, reason, code)
+        self.pool.amend(claim, leaving=True, preempted=True)
+
+    def resume(self, claim: Claim, borrowed: bool) -> None:
+        self._resumptions[claim.view.id] = Resumption(claim.view.id, borrowed)
+        self.pool.amend(claim, paused=False, borrowed=borrowed)
+
+    def reprieve(self, claim: Claim) -> None:
+        self._reprieves.append(claim.view.id)
+        self.pool.amend(claim, leaving=False, preempted=False)
+
+    def is_resuming(self, claim: Claim) -> bool:
+        return claim.view.id in self._resumptions
+
+    def depends_on(self, kind: Kind, priority: int) -> None:
+        """Others give way for such a job, so the schedd must check that it still waits."""
+        self._newcomers[kind.id, priority] += 1
+
+    def finish(self, session: str, number: int) -> Proposals | None:
+        proposals = Proposals(
+            session,
+            number,
+            recalls=list(self._recalls),
+            reprieves=self._reprieves,
+            verdicts=self.verdicts,
+            newcomers=[Demand(*line, count) for line, count in self._newcomers.items()],
+            displacements=list(self._displacements.values()),
+            resumptions=list(self._resumptions.values()),
+            grants=self._grants,
+        )
+        return (
+            None
+            if proposals == replace(Proposals(session, number), newcomers=proposals.newcomers)
+            else proposals
+        )
+
+    def _displace(self, claim: Claim, reason: str, code: int) -> None:
+        assert claim.view.job
+        self._displacements[claim.view.id] = Displacement(claim.view.id, claim.view.job, reason, code)
+
+    def _remember(self, claim: Claim) -> None:
+        number = claim.view.id
+        view, resumption = self.pool.claims[number].view, self._resumptions.get(number)
+        displacement = self._displacements.get(number)
+
+        def restore() -> None:
+            self.pool.put(view)
+            self._displacements.pop(number, None)
+            self._displacements.update({number: displacement} if displacement else {})
+            self._resumptions.update({number: resumption} if resumption else {})
+
+        self._undo.append(restore)

@@ -1,0 +1,67 @@
+"""Stops the schedd from reusing claims whose room should go elsewhere when their jobs end."""
+
+from collections.abc import Callable
+
+from roost.negotiator.core.draft import Draft
+from roost.negotiator.core.grounds import Newcomer
+from roost.negotiator.core.limits import full_limit, over_quota
+from roost.negotiator.core.model import Claim, Kind
+from roost.negotiator.core.pool import Pool
+from roost.negotiator.core.shares import would_go_to
+
+
+def recall_idle(draft: Draft, newcomer: Newcomer) -> bool:
+    """An idle claim is never kept from a job that could use its slot."""
+    pool = draft.pool
+    idle = [
+        claim
+        for claim in pool.idle_claims.values()
+        if any(pool.matcher.fit(request, claim.slot) for request in newcomer.kind.requests)
+    ]
+    for claim in idle:
+        draft.recall(claim)
+    return bool(idle)
+
+
+def recall_for(draft: Draft, newcomer: Newcomer, would_help: Callable[[Claim], bool]) -> None:
+    """Recalls the claims that, once free, would go to the newcomer rather than to their own next job."""
+    for kind in [kind for kind in draft.pool.kinds.values() if kind.reusable and kind is not newcomer.kind]:
+        weight = next(iter(kind.reusable.values())).weight
+        if _comes_before(newcomer, kind, weight):
+            for claim in list(filter(would_help, kind.reusable.values())):
+                draft.recall(claim)
+
+
+def makes_room(pool: Pool, newcomer: Newcomer, claim: Claim) -> bool:
+    slot = claim.slot
+    return any(
+        all(amount <= slot.free(name) + claim.holds.get(name, 0) for name, amount in fit.need.items())
+        for request in newcomer.kind.requests
+        if (fit := pool.matcher.fit(request, slot))
+    )
+
+
+def recall_contested(draft: Draft) -> None:
+    pool = draft.pool
+    slots = [*pool.with_paused, *(slot for reservation in pool.reservations for slot in reservation.needs)]
+    slots += [seat.slot for earmark in pool.earmarks for seat in earmark.seats]
+    slots += [
+        slot for machine in pool.machines.values() if not machine.open for slot in machine.slots.values()
+    ]
+    claims = [claim for slot in slots if slot.total for claim in slot.claims.values()]
+    for kind in pool.kinds.values():
+        if kind.reusable and (over_quota(kind) or full_limit(pool, kind, times=0)):
+            claims += kind.reusable.values()
+    for claim in claims:
+        draft.recall(claim)
+
+
+def _comes_before(newcomer: Newcomer, holder: Kind, weight: float) -> bool:
+    if newcomer.kind.submitter is not holder.submitter:
+        return would_go_to(newcomer.kind.submitter, holder.submitter, weight)
+    if not holder.lines:
+        return False
+    best = holder.lines[max(holder.lines)]
+    oldest = newcomer.kind.lines[newcomer.priority].oldest
+    # Within one cluster the order is not worth a trip to the negotiator for every job.
+    return (-newcomer.priority, oldest.cluster) < (-best.priority, best.oldest.cluster)

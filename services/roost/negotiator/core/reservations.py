@@ -1,0 +1,143 @@
+"""Gathers room for jobs that would otherwise be overtaken for ever by smaller ones.
+
+A slot has at most one reservation, and a reservation has all its slots or none, so no two can deadlock.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable
+
+from roost.negotiator.core.grounds import Newcomer
+from roost.negotiator.core.model import CPUS, Claim, Kind, Request, Reservation, Seat, Slot
+from roost.negotiator.core.pool import Pool
+from roost.negotiator.core.seating import nodes_of
+from roost.wire.jobs import Resources
+
+_FIRST_REVIEW_SECONDS = 5.0
+
+
+def reserve(pool: Pool, newcomer: Newcomer, ahead: list[Newcomer]) -> None:
+    """`ahead` are the blocked jobs that come before it in line."""
+    kind = newcomer.kind
+    seats = choose_seats(pool, kind, lambda slot: slot.machine.open and slot.reservation is None)
+    if seats is None or not (kind.parallel or _would_be_overtaken(pool, kind.requests[0])):
+        return
+    slots = dict.fromkeys(seat.slot for seat in seats)
+    rivals = [
+        other
+        for other in ahead
+        if other.kind.reservation is None
+        and any(pool.matcher.fit(request, slot) for request in other.kind.requests for slot in slots)
+    ]
+    # Age is no reason to make a wide job wait behind an endless cluster, but priority and share are.
+    level = all(
+        other.kind.submitter is kind.submitter and other.priority == newcomer.priority for other in rivals
+    )
+    aged = pool.now - kind.waiting_since >= pool.settings.reservation_age_seconds
+    if not rivals or aged or (level and not kind.claims):
+        _make(pool, kind, seats, pool.now)
+
+
+def cancel(pool: Pool, reservation: Reservation) -> None:
+    pool.reservations.remove(reservation)
+    reservation.kind.reservation = None
+    for slot in reservation.needs:
+        slot.reservation = None
+
+
+def is_sound(pool: Pool, reservation: Reservation) -> bool:
+    requests = (request for request in reservation.kind.requests for _ in range(request.count))
+    return all(
+        slot.machine.open
+        and (fit := pool.matcher.fit(request, slot)) is not None
+        and fit.need == seat_fit.need
+        for request, (slot, seat_fit) in zip(requests, reservation.seats, strict=True)
+    ) and all(_fits_empty(slot, need) for slot, need in reservation.needs.items())
+
+
+def review(pool: Pool, reservation: Reservation) -> None:
+    """Moves it if other slots now look like emptying sooner."""
+    reservation.review_at = pool.now + max(_FIRST_REVIEW_SECONDS, pool.now - reservation.made_at)
+    seats = choose_seats(
+        pool, reservation.kind, lambda s: s.machine.open and s.reservation in (None, reservation)
+    )
+    if seats is not None and {seat.slot for seat in seats} != reservation.needs.keys():
+        cancel(pool, reservation)
+        _make(pool, reservation.kind, seats, reservation.made_at)
+
+
+def choose_seats(pool: Pool, kind: Kind, allowed: Callable[[Slot], bool]) -> list[Seat] | None:
+    """Where it would have room soonest. None if these slots could not hold it even when empty."""
+    needs: defaultdict[Slot, Counter[str]] = defaultdict(Counter)
+    seats: dict[int, Seat] = {}
+    options: dict[Request, dict[Slot, tuple[float, Seat]]] = {}
+
+    def weigh(request: Request, slot: Slot) -> None:
+        fit = pool.matcher.fit(request, slot)
+        need = Counter(fit.need) + needs.get(slot, Counter()) if fit else None
+        if fit and need and _fits_empty(slot, need):
+            options[request][slot] = _likely_wait(pool, slot, need), Seat(slot, fit)
+        else:
+            options[request].pop(slot, None)
+
+    for node, request in nodes_of(pool, kind):
+        if request not in options:
+            options[request] = {}
+            for slot in filter(allowed, pool.slots):
+                weigh(request, slot)
+        if not options[request]:
+            return None
+        _, seat = min(options[request].values(), key=lambda option: (option[0], option[1].slot not in needs))
+        seats[node] = seat
+        needs[seat.slot].update(seat.fit.need)
+        weigh(request, seat.slot)
+    return [seats[node] for node in sorted(seats)]
+
+
+def in_the_way(pool: Pool, slot: Slot, need: Resources) -> list[Claim]:
+    """The claims that must end, taking the youngest first: a job that has run long is likely to run on."""
+    lacking = {name: amount - slot.free(name) for name, amount in need.items()}
+    lacking[CPUS] = need[CPUS] - (slot.total[CPUS] - slot.pledged)
+    blockers = []
+    for claim in sorted(slot.claims.values(), key=lambda claim: _age(pool, claim)):
+        frees = claim.holds | {CPUS: 0 if claim.view.borrowed else claim.cores}
+        if any(amount > 0 and frees.get(name) for name, amount in lacking.items()):
+            blockers.append(claim)
+            lacking = {name: amount - frees.get(name, 0) for name, amount in lacking.items()}
+    return blockers
+
+
+def _make(pool: Pool, kind: Kind, seats: list[Seat], made_at: float) -> None:
+    needs: dict[Slot, Counter[str]] = {}
+    for slot, fit in seats:
+        needs.setdefault(slot, Counter()).update(fit.need)
+    review_at = pool.now + max(_FIRST_REVIEW_SECONDS, pool.now - made_at)
+    kind.reservation = Reservation(kind, seats, needs, pool.newest_claim, made_at, review_at)
+    pool.reservations.append(kind.reservation)
+    for slot in needs:
+        slot.reservation = kind.reservation
+
+
+def _would_be_overtaken(pool: Pool, request: Request) -> bool:
+    """Whether some claim's end would leave room for a smaller job, but not for this one."""
+    return any(
+        amount > slot.free(name) + claim.view.resources.get(name, 0)
+        for slot in pool.slots
+        if (fit := pool.matcher.fit(request, slot))
+        for claim in slot.claims.values()
+        for name, amount in fit.need.items()
+    )
+
+
+def _fits_empty(slot: Slot, need: Resources) -> bool:
+    return all(amount <= slot.total.get(name, 0) for name, amount in need.items())
+
+
+def _likely_wait(pool: Pool, slot: Slot, need: Resources) -> float:
+    return max((_age(pool, claim) for claim in in_the_way(pool, slot, need)), default=-1.0)
+
+
+def _age(pool: Pool, claim: Claim) -> float:
+    if claim.view.job is None or claim.view.leaving:
+        return 0.0
+    return math.inf if claim.view.suspended else max(0.0, pool.now - claim.view.running_since)

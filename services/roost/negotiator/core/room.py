@@ -1,0 +1,114 @@
+"""Whether a slot has room for a job now, and whether by right or on loan."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from enum import IntEnum
+
+from roost.negotiator.core.draft import PROPOSED
+from roost.negotiator.core.grounds import Newcomer, case_against, may_preempt
+from roost.negotiator.core.model import CPUS, Claim, Fit, Request, Reservation, Slot
+from roost.negotiator.core.pool import Pool
+from roost.wire.jobs import Resources
+
+
+class Room(IntEnum):
+    NONE = 0
+    BORROWED = 1
+    OWN = 2
+
+
+def is_usable(pool: Pool, slot: Slot) -> bool:
+    return slot.machine.open and slot.resting_until <= pool.now
+
+
+def held_by(claims: Iterable[Claim]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for claim in claims:
+        total.update(claim.holds)
+    return total
+
+
+def available(slot: Slot, resource: str) -> int:
+    """What is free, less what earmarks need beyond what is still to be vacated."""
+    if not slot.earmarked[resource]:
+        return slot.free(resource)
+    coming = sum(claim.holds.get(resource, 0) for claim in slot.leaving.values())
+    return slot.free(resource) - max(0, slot.earmarked[resource] - coming)
+
+
+def room_for(pool: Pool, newcomer: Newcomer, request: Request, slot: Slot, fit: Fit) -> Room:
+    for resource, amount in fit.need.items():
+        if available(slot, resource) < amount:
+            return Room.NONE
+    room = Room.OWN if unpledged(pool, newcomer, request, slot, fit) >= fit.need[CPUS] else Room.BORROWED
+    reservation = slot.reservation
+    if (
+        reservation
+        and reservation.kind is not newcomer.kind
+        and not _ends_in_time(pool, newcomer, reservation)
+    ):
+        room = min(room, beside_reservation(slot, reservation, fit.need))
+    return Room.NONE if room is Room.BORROWED and not newcomer.kind.pausable else room
+
+
+def unpledged(pool: Pool, newcomer: Newcomer, request: Request, slot: Slot, fit: Fit) -> int:
+    """A paused job has first call on cores, unless the newcomer could have paused it."""
+    cores = slot.total.get(CPUS, 0) - slot.pledged
+    for claim in slot.paused.values():
+        if claim.view.borrowed and not (
+            may_preempt(pool) and case_against(pool, newcomer, request, fit, claim)
+        ):
+            cores -= claim.cores
+    return cores
+
+
+def beside_reservation(slot: Slot, reservation: Reservation, need: Resources) -> Room:
+    """Later claims must leave room for it between them. Only cores are lent, since only they come back."""
+    later = [claim for claim in slot.claims.values() if claim.view.id > reservation.newest_incumbent]
+    taken, reserved = held_by(later), reservation.needs[slot]
+    for resource, amount in need.items():
+        if resource != CPUS and amount > slot.total[resource] - reserved[resource] - taken[resource]:
+            return Room.NONE
+    pledged = sum(claim.cores for claim in later if not claim.view.borrowed)
+    return Room.OWN if need.get(CPUS, 0) <= slot.total[CPUS] - reserved[CPUS] - pledged else Room.BORROWED
+
+
+def borrowers_to_pause(slot: Slot, cores: int, newer_than: int = 0) -> list[Claim] | None:
+    """Those who must give way for `cores` to be idle, worst and newest first; None if too few."""
+    lacking = cores - available(slot, CPUS)
+    borrowers = [
+        claim
+        for claim in slot.claims.values()
+        if claim.view.borrowed and claim.on_cores and not claim.view.leaving
+        if newer_than < claim.view.id < PROPOSED
+    ]
+    chosen = []
+    for claim in sorted(borrowers, key=lambda claim: (claim.view.priority, -claim.view.id)):
+        if lacking > 0:
+            chosen.append(claim)
+            lacking -= claim.cores
+    return chosen if lacking <= 0 else None
+
+
+def _ends_in_time(pool: Pool, newcomer: Newcomer, reservation: Reservation) -> bool:
+    limit = newcomer.kind.time_limit_seconds
+    return limit is not None and pool.now + limit <= _expected_start(reservation) < math.inf
+
+
+def _expected_start(reservation: Reservation) -> float:
+    """When the time limits of the claims that were there first will have made room."""
+    latest = 0.0
+    for slot, need in reservation.needs.items():
+        first = [claim for claim in slot.claims.values() if claim.view.id <= reservation.newest_incumbent]
+        first.sort(key=_deadline, reverse=True)
+        held = held_by(first)
+        while first and any(amount > slot.total.get(name, 0) - held[name] for name, amount in need.items()):
+            held.subtract((claim := first.pop()).holds)
+            latest = max(latest, _deadline(claim))
+    return latest
+
+
+def _deadline(claim: Claim) -> float:
+    limit = claim.kind.time_limit_seconds
+    return math.inf if limit is None or not claim.on_cores else claim.view.running_since + limit

@@ -1,0 +1,90 @@
+"""Why no machine in the pool could run a job, even when empty."""
+
+from roost.classad import Attribute, Expr, Value, comparison, conjuncts, evaluate, is_true, unparse
+from roost.formats.units import counted
+from roost.negotiator.core.matching import Reach, asked
+from roost.negotiator.core.model import Kind, Request, Slot
+from roost.negotiator.core.pool import Pool
+from roost.negotiator.core.reservations import choose_seats
+
+_UNITS = {"memory": " MB", "disk": " KB"}
+
+
+def verdict(pool: Pool, kind: Kind) -> str:
+    """Empty if some could."""
+    if not pool.slots:
+        return "No machine is in the pool."
+    if kind.local:
+        return ""
+    for request in kind.requests:
+        if not any(pool.matcher.fit(request, slot) for slot in pool.slots):
+            return _mismatch(pool, request)
+    if kind.parallel and choose_seats(pool, kind, lambda slot: True) is None:
+        nodes = counted(sum(request.count for request in kind.requests), "node")
+        return f"The machines that suit it could not hold its {nodes} at once, even if they were empty."
+    return ""
+
+
+def _mismatch(pool: Pool, request: Request) -> str:
+    everyone = list(pool.slots)
+    requirements: Attribute | None = request.ad.lookup("requirements")
+    whole = (
+        requirements
+        if isinstance(requirements, Expr)
+        else Expr(unparse(requirements is None or requirements))
+    )
+    meeting = {
+        clause: {slot for slot in everyone if is_true(evaluate(clause, request.ad, slot.ad, now=pool.now))}
+        for clause in conjuncts(whole)
+    }
+    slots = everyone
+    for clause in sorted(meeting, key=lambda clause: bool(meeting[clause])):
+        if not (left := [slot for slot in slots if slot in meeting[clause]]):
+            who = (
+                "No machine meets" if not meeting[clause] else "No machine that meets its other clauses meets"
+            )
+            return f"{who} {clause.text}{_nearest(pool, request, clause, slots)}."
+        slots = left
+    if not any(pool.matcher.need(request, slot) for slot in slots):
+        return _too_large(pool, request, slots)
+    start = unparse(slots[0].ad.lookup("start") or False)
+    return f"No machine's START policy accepts it at present. On {slots[0].machine.name}, START is {start}."
+
+
+def _nearest(pool: Pool, request: Request, clause: Expr, slots: list[Slot]) -> str:
+    def values(side: Expr) -> list[tuple[Value, Slot]]:
+        return [(evaluate(side, request.ad, slot.ad, now=pool.now), slot) for slot in slots]
+
+    if (compared := comparison(clause)) is None:
+        read = Reach(request.ad, [clause]).other
+        lacking = sorted(key for key in read if all(slot.ad.lookup(key) is None for slot in slots))
+        return f": none has the attribute {' or '.join(lacking)}" if lacking else ""
+    offered, operator, wanted = compared
+    at_least = operator in (">", ">=")
+    if not Reach(request.ad, [offered]).other:
+        offered, wanted, at_least = wanted, offered, not at_least
+    unit = _UNITS.get(offered.text.lower().removeprefix("target."), "")
+    numbers = [(value, slot) for value, slot in values(offered) if isinstance(value, int | float)]
+    want = f": the job asks for {unparse(values(wanted)[0][0])}{unit}, and"
+    if numbers and operator in ("<", "<=", ">", ">="):
+        value, slot = (max if at_least else min)(numbers, key=lambda pair: pair[0])
+        extreme = "largest" if at_least else "smallest"
+        return f"{want} the {extreme} offer is {value}{unit}, on {slot.machine.name}"
+    offers = list(dict.fromkeys(unparse(value) for value, _ in values(offered)))
+    if offers == ["undefined"]:
+        return f"{want} no machine has {offered.text.removeprefix('TARGET.')}"
+    return f"{want} the machines offer {', '.join(offers[:5])}{' and others' if offers[5:] else ''}"
+
+
+def _too_large(pool: Pool, request: Request, slots: list[Slot]) -> str:
+    for name, amount in asked(request, slots[0], pool.now).items():
+        largest = max(slots, key=lambda slot: slot.total.get(name, 0))
+        offer, unit = largest.total.get(name, 0), _UNITS.get(name.lower(), "")
+        if amount is None:
+            return f"Its Request{name} does not evaluate to a number."
+        if amount > offer:
+            where = largest.machine.name
+            return (
+                f"Its Request{name} is {amount:g}{unit}, and the largest offer is {offer}{unit}, on {where}."
+            )
+    return "No one machine has all the resources that it requests."

@@ -1,0 +1,54 @@
+"""The negotiator's shell."""
+
+import os
+import time
+
+from roost.formats.settings.matching import MatchSettings
+from roost.negotiator.core.memory import Event, Memory, apply
+from roost.negotiator.core.negotiator import Negotiator
+from roost.runtime.daemon import Daemon, Reconfigured
+from roost.runtime.ledger import Ledger
+from roost.runtime.link import Connected
+from roost.wire.addresses import Role
+from roost.wire.bus import Envelope
+from roost.wire.host import PoolOff, Ready, Stop
+from roost.wire.machines import Goodbye, MachineRequest, Offer
+from roost.wire.placement import QueueUpdate, Unsubscribed
+from roost.wire.sharing import SharingRequest
+
+ACCEPTS = {
+    Role.SCHEDD: QueueUpdate | Unsubscribed,
+    Role.STARTD: Offer | Goodbye,
+    Role.USER: SharingRequest | MachineRequest,
+    Role.ADMIN: SharingRequest | MachineRequest,
+}
+
+
+async def serve(daemon: Daemon[MatchSettings]) -> None:
+    ledger = Ledger(daemon, Memory, Event)
+    negotiator = Negotiator(await ledger.open(apply), daemon.settings, os.urandom(6).hex(), time.time())
+    daemon.tell_master(Ready())
+    stopping = False
+    while not stopping:
+        items = await daemon.inbox.take(min(negotiator.due_at() - time.time(), 1.0))
+        now = time.time()
+        for item in items:
+            match item:
+                case Envelope():
+                    negotiator.handle(item, now)
+                case Connected():
+                    negotiator.connected(now)
+                case Reconfigured():
+                    negotiator.reconfigure(daemon.settings, now)
+                case Stop():
+                    negotiator.record_usage()
+                    stopping = True
+        if shutdown := negotiator.finish_pool_shutdown(now):
+            daemon.tell_master(PoolOff(shutdown.haste))
+        events, outgoing = negotiator.settle(now)
+        await ledger.commit(events)
+        await daemon.link.send(outgoing)
+        await ledger.collect_snapshot()
+        if ledger.snapshot_due:
+            ledger.begin_snapshot()
+    await ledger.close()

@@ -1,0 +1,98 @@
+"""A state that survives: the last snapshot, plus the events journalled since."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import structlog
+
+from roost.runtime.daemon import Daemon
+from roost.runtime.journal import Journal
+from roost.runtime.snapshots import Snapshots
+from roost.wire.errors import RoostError
+
+State = TypeVar("State", bound=msgspec.Struct)
+
+# Replay costs about this many bytes' worth of time for each batch, whatever its size.
+_BATCH_COST_BYTES = 2000
+_LEAST_BACKLOG_BYTES = 16 << 20
+
+log = structlog.get_logger()
+
+
+class Ledger(Generic[State]):
+    state: State
+
+    def __init__(self, daemon: Daemon[Any], kind: type[State], event_kinds: Any) -> None:
+        self._kind = kind
+        self._decode_batch = msgspec.msgpack.Decoder(list[event_kinds]).decode
+        self._encode = msgspec.msgpack.Encoder().encode
+        self._journal = Journal(daemon.link, daemon.address, daemon.folder)
+        self._snapshots = Snapshots(daemon.folder)
+        self._snapshot_sequence = self._snapshot_bytes = self._backlog_bytes = 0
+        # The pid of the process that is writing a snapshot, and the sequence it includes.
+        self._writing: tuple[int, int] | None = None
+
+    async def open(self, apply: Callable[[State, Any], object]) -> State:
+        self._snapshot_sequence, body = next(self._snapshots.whole(), (0, b""))
+        self._snapshot_bytes = len(body)
+        try:
+            self.state = msgspec.msgpack.decode(body, type=self._kind) if body else self._kind()
+            async for batch in self._journal.take_over(self._snapshot_sequence):
+                self._backlog_bytes += len(batch) + _BATCH_COST_BYTES
+                for event in self._decode_batch(batch):
+                    apply(self.state, event)
+        except msgspec.ValidationError as error:
+            raise RoostError(f"the stored state is from a later release of Roost: {error}") from None
+        log.info("recovered", snapshot=self._snapshot_sequence, sequence=self._journal.sequence)
+        return self.state
+
+    async def commit(self, events: Sequence[object]) -> None:
+        """The events have been applied already. Nothing that shows them may be sent until this returns."""
+        if events:
+            batch = self._encode(events)
+            await self._journal.append(batch)
+            self._backlog_bytes += len(batch) + _BATCH_COST_BYTES
+
+    @property
+    def snapshot_due(self) -> bool:
+        return not self._writing and self._backlog_bytes > max(_LEAST_BACKLOG_BYTES, self._snapshot_bytes)
+
+    def begin_snapshot(self) -> None:
+        """Call it with everything committed. A forked copy does the work, so the service goes on."""
+        sequence = self._journal.sequence
+        if (pid := os.fork()) == 0:
+            code = 1
+            try:
+                # Our copies of the sockets would hide the daemon's death from its peers.
+                os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+                os.nice(10)
+                self._snapshots.write(sequence, self._encode(self.state))
+                code = 0
+            finally:
+                os._exit(code)
+        self._writing, self._backlog_bytes = (pid, sequence), 0
+
+    async def collect_snapshot(self, wait: bool = False) -> None:
+        if self._writing is None:
+            return
+        pid, status = os.waitpid(self._writing[0], 0 if wait else os.WNOHANG)
+        if pid == 0:
+            return
+        (_, sequence), self._writing = self._writing, None
+        if status != 0:
+            log.error("could not write a snapshot; is the disk full?", status=status)
+            return
+        # The one before, and the journal from there on, stay in case this one is ever damaged.
+        previous, self._snapshot_sequence = self._snapshot_sequence, sequence
+        self._snapshot_bytes = self._snapshots.size(sequence)
+        self._snapshots.drop_before(previous)
+        await self._journal.purge_through(previous)
+
+    async def close(self) -> None:
+        await self.collect_snapshot(wait=True)
+        if self._journal.sequence > self._snapshot_sequence:
+            self.begin_snapshot()
+            await self.collect_snapshot(wait=True)
+        self._journal.close()

@@ -1,0 +1,1 @@
+"""The queue's logic, with no I/O. `schedd.Schedd` ties it together."""

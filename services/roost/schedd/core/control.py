@@ -1,0 +1,167 @@
+"""Hold, release, remove, suspend, continue, vacate and edit."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import assert_never
+
+from msgspec.structs import replace
+
+from roost.formats.settings.queue import QueueSettings
+from roost.schedd.core import events
+from roost.schedd.core.ads import COMPUTED_NAMES, ESTIMATES, JobAd
+from roost.schedd.core.lifecycle import FINISHED, Phase
+from roost.schedd.core.selection import is_queued, may_control, select
+from roost.schedd.core.state import SCHEDULER, SYSTEM, USER, Cluster, Hold, Job, Queue, Stop, workflow_source
+from roost.schedd.core.submit import ACCOUNTING_KEYS, check_accounting
+from roost.wire import queue as wire
+from roost.wire.addresses import Address, Role
+from roost.wire.errors import RefusedError
+from roost.wire.jobs import Eviction, Haste, HoldCode, JobId, VacateCode
+
+_NAME = re.compile(r"[A-Za-z_]\w{0,199}", re.ASCII)
+_FIXED_KEYS = frozenset(COMPUTED_NAMES) - ESTIMATES | {"user", "jobuniverse", "minhosts", "maxhosts"}
+_RETURNING = Stop(SCHEDULER, "until the jobs that borrowed its cores are paused", lends=True)
+
+
+def control(
+    queue: Queue, settings: QueueSettings, request: wire.ControlRequest, caller: Address, now: float
+) -> tuple[list[events.Event], wire.Controlled]:
+    """An order to a workflow covers every job below it, in the same commit."""
+    if isinstance(request, wire.EditJobs):
+        _check_name(request.name)
+    chosen: list[Job] = []
+    skipped: Counter[str] = Counter()
+    for cluster, job in select(queue, request.selection, caller, now):
+        if not may_control(caller, cluster):
+            if request.selection.targets is not None:
+                skipped["another user's"] += 1
+        elif cause := _obstacle(request, job, own=USER):
+            skipped[cause] += 1
+        else:
+            chosen.append(job)
+            if isinstance(request, wire.EditJobs) and caller.role is Role.USER:
+                _check_edit(cluster, job, request, settings, now)
+    decided = list(_decide(request, chosen, caller.name, now))
+    if not isinstance(request, wire.EditJobs):
+        decided += _decide_below(queue, request, chosen, caller.name, now)
+    missing = [target for target in request.selection.targets or () if not is_queued(queue, target)]
+    return decided, wire.Controlled(len(chosen), dict(skipped), missing)
+
+
+def _obstacle(request: wire.ControlRequest, job: Job, own: str) -> str:
+    """Why the order cannot apply to a job, when it acts for the source `own`."""
+    if job.phase in FINISHED:
+        return "" if job.kept and isinstance(request, wire.RemoveJobs | wire.EditJobs) else "already finished"
+    if job.phase is Phase.REMOVING and not isinstance(request, wire.VacateJobs):
+        return "already being removed"
+    stop = next((stop for stop in job.stops if stop.source == own), None)
+    match request:
+        case wire.HoldJobs() if any(hold.source == own for hold in job.holds):
+            return "already held"
+        case wire.ReleaseJobs() if not any(hold.source in _clearable(own) for hold in job.holds):
+            return (
+                f"held with {job.holds[0].source}, which must be released instead"
+                if job.holds
+                else "not held"
+            )
+        case wire.SuspendJobs(lend=lend) if stop and stop.lends >= lend:
+            return "already suspended"
+        case wire.SuspendJobs() if own == USER and job.phase is not Phase.RUNNING:
+            return "not running"
+        case wire.ContinueJobs() if stop is None:
+            return _other_stop(job)
+        case wire.VacateJobs() if job.attempt is None:
+            return "not running"
+    return ""
+
+
+def _other_stop(job: Job) -> str:
+    if job.stops:
+        source = job.stops[0].source
+        return "paused by the scheduler" if source == SCHEDULER else f"suspended with {source}"
+    if job.attempt and any(run.machine_suspended for run in job.attempt.runs):
+        return "suspended by the machine's policy"
+    return "not suspended"
+
+
+def _clearable(own: str) -> tuple[str, ...]:
+    return (USER, SYSTEM) if own == USER else (own,)
+
+
+def _decide(
+    request: wire.ControlRequest, jobs: list[Job], by: str, now: float, workflow: int | None = None
+) -> Iterator[events.Event]:
+    if not jobs:
+        return
+    ids = [job.id for job in jobs]
+    own = USER if workflow is None else workflow_source(workflow)
+    match request:
+        case wire.HoldJobs(reason=reason):
+            hold = Hold(USER, reason or f"via roost hold (by user {by})", HoldCode.USER)
+            yield events.JobsHeld(now, ids, by, hold if workflow is None else hold.passed_down(workflow))
+        case wire.ReleaseJobs():
+            yield events.JobsReleased(now, ids, by, _clearable(own), f"via roost release (by user {by})")
+        case wire.RemoveJobs(reason=reason):
+            if kept := [job.id for job in jobs if job.kept]:
+                yield events.JobsLetGo(now, kept, by)
+            if live := [job.id for job in jobs if not job.kept]:
+                reason = reason or f"via roost rm (by user {by})"
+                yield events.JobsRemoved(
+                    now, live, by, reason if workflow is None else f"with {own}, {reason}"
+                )
+        case wire.SuspendJobs(lend=lend):
+            stop = Stop(USER, f"suspended by {by}", lend)
+            yield events.JobsStopped(now, ids, by, stop if workflow is None else stop.passed_down(workflow))
+        case wire.ContinueJobs():
+            # Lent cores may be in use; the negotiator says when they are free again.
+            if lenders := [job.id for job in jobs if _has_lent(job, own)]:
+                yield events.JobsStopped(now, lenders, by, _RETURNING)
+            yield events.JobsContinued(now, ids, by, own)
+        case wire.VacateJobs(fast=fast):
+            eviction = Eviction(Haste.FAST if fast else Haste.SOFT, f"vacated by {by}", VacateCode.USER)
+            yield events.JobsEvicted(now, ids, by, eviction)
+        case wire.EditJobs(name=name, value=value):
+            yield events.JobsEdited(now, ids, by, name, value)
+        case _:
+            assert_never(request)
+
+
+def _decide_below(
+    queue: Queue, request: wire.ControlRequest, chosen: list[Job], by: str, now: float
+) -> Iterator[events.Event]:
+    roots = {job.cluster for job in chosen if job.proc == 0}
+    below: dict[int, list[Job]] = {}
+    for cluster in queue.clusters.values():
+        for workflow in cluster.ancestry:
+            if workflow in roots:
+                below.setdefault(workflow, []).extend(cluster.jobs.values())
+    # Holds and stops add up, one for each source. Anything else is done to a job once.
+    once = isinstance(request, wire.RemoveJobs | wire.VacateJobs)
+    done: set[JobId] = {job.id for job in chosen} if below and once else set()
+    for workflow, jobs in below.items():
+        source = workflow_source(workflow)
+        jobs = [job for job in jobs if job.id not in done and not _obstacle(request, job, source)]
+        done.update(job.id for job in jobs if once)
+        yield from _decide(request, jobs, by, now, workflow)
+
+
+def _has_lent(job: Job, source: str) -> bool:
+    """Whether it must get its cores back before it can run again."""
+    lenders = [stop.source for stop in job.stops if stop.lends]
+    return job.attempt is not None and source in lenders and SCHEDULER not in lenders
+
+
+def _check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise RefusedError(f"{name[:60]!r} is not the name of an attribute")
+    if name.lower() in _FIXED_KEYS:
+        raise RefusedError(f"{name} is kept by Roost, and cannot be edited")
+
+
+def _check_edit(
+    cluster: Cluster, job: Job, request: wire.EditJobs, settings: QueueSettings, now: float
+) -> None:
+    if (key := request.name.lower()) in ACCOUNTING_KEYS:
+        others = {name: value for name, value in (job.edits or {}).items() if name.lower() != key}
+        check_accounting(JobAd(cluster, replace(job, edits=others | {key: request.value}), now), settings)

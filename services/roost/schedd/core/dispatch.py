@@ -1,0 +1,185 @@
+"""Puts jobs on claims and takes them off: the negotiator's proposals, startds' reports, and reuse."""
+
+import math
+
+from roost.schedd.core import events, reports, timing
+from roost.schedd.core.ads import JobAd
+from roost.schedd.core.books import Books
+from roost.schedd.core.claims import PREEMPTION_CODES, HeldClaim
+from roost.schedd.core.demand import KnownShape
+from roost.schedd.core.feed import Feed
+from roost.schedd.core.state import SCHEDULER, Claim, Job, Stop
+from roost.wire.execution import AttemptStatus, Report, Wish
+from roost.wire.jobs import End, Ending, Eviction, Haste, VacateCode
+from roost.wire.placement import Displacement, Grant, Proposals
+
+_BY = "the scheduler"
+_DISOWNED = Wish(
+    2**31, eviction=Eviction(Haste.FAST, "the schedd has given this attempt up", VacateCode.LOST)
+)
+_LOST = Ending(End.LOST, reason="its machine no longer has it", code=VacateCode.LOST)
+
+
+class Dispatcher:
+    def __init__(self, books: Books, feed: Feed) -> None:
+        self._books = books
+        self._claims = books.claims
+        self._feed = feed
+
+    @property
+    def dispatching(self) -> bool:
+        return not (self._books.queue.paused or self._books.queue.stopping)
+
+    def take_proposals(self, proposals: Proposals) -> None:
+        books = self._books
+        self._feed.answer(proposals.number)
+        # The negotiator has assumed that all of it happens; hearing of each claim again corrects that.
+        for claim in self._named(proposals.recalls):
+            claim.reusable_until = claim.idle_until = 0.0
+        for claim in self._named(proposals.reprieves):
+            eviction = claim.job.attempt.wish.eviction if claim.job and claim.job.attempt else None
+            if claim.job and eviction and eviction.code in PREEMPTION_CODES:
+                books.record(events.JobsEvicted(books.now, [claim.job.id], _BY, None))
+        for shape, verdict in proposals.verdicts.items():
+            if shape in books.waiting.shapes:
+                books.waiting.shapes[shape].verdict = verdict
+        self._named([displacement.claim for displacement in proposals.displacements])
+        self._named([resumption.claim for resumption in proposals.resumptions])
+        if not self._premises_hold(proposals):
+            return
+        for displacement in proposals.displacements:
+            self._displace(displacement)
+        for resumption in proposals.resumptions:
+            job = held.job if (held := self._claims.by_id.get(resumption.claim)) else None
+            if job and any(stop.source == SCHEDULER for stop in job.stops):
+                books.record(events.JobsContinued(books.now, [job.id], _BY, SCHEDULER, resumption.borrowed))
+        for grant in proposals.grants if self.dispatching else ():
+            self._take_grant(grant)
+
+    def take_report(self, machine: str, report: Report) -> None:
+        for status in report.statuses:
+            self._take_status(machine, status)
+        if report.claims is not None:
+            self._reconcile(machine, report)
+
+    def reuse_claims(self) -> None:
+        now = self._books.now
+        for claim in list(self._claims.idle.values()):
+            usable = self.dispatching and now < claim.reusable_until
+            if usable and (job := self._next_job(claim.shape)):
+                del self._claims.idle[claim.terms.id]
+                self._start(job, [claim], borrowed=False)
+                self._claims.mark(claim, urgent=False)
+            elif not usable or now >= claim.idle_until:
+                self._claims.close(claim)
+                self._books.orders.to[claim.terms.machine].released.append(claim.terms.id)
+
+    def next_release(self) -> float | None:
+        return min((min(c.idle_until, c.reusable_until) for c in self._claims.idle.values()), default=None)
+
+    def _named(self, ids: list[int]) -> list[HeldClaim]:
+        self._claims.changed.update(ids)
+        return [self._claims.by_id[claim] for claim in ids if claim in self._claims.by_id]
+
+    def _premises_hold(self, proposals: Proposals) -> bool:
+        for newcomer in proposals.newcomers:
+            shape = self._books.waiting.shapes.get(newcomer.shape)
+            line = shape.lines.get(newcomer.priority) if shape and self.dispatching else None
+            if line is None or line.count < newcomer.count:
+                return False
+        return all(
+            claim.job is not None and claim.job.id == displacement.job
+            for displacement in proposals.displacements
+            if (claim := self._claims.by_id.get(displacement.claim))
+        )
+
+    def _displace(self, displacement: Displacement) -> None:
+        books, jobs = self._books, [displacement.job]
+        if displacement.claim not in self._claims.by_id:
+            return
+        if displacement.vacate_code:
+            eviction = Eviction(Haste.GRACEFUL, f"preempted {displacement.reason}", displacement.vacate_code)
+            books.record(events.JobsEvicted(books.now, jobs, _BY, eviction))
+        else:
+            books.record(events.JobsStopped(books.now, jobs, _BY, Stop(SCHEDULER, displacement.reason, True)))
+
+    def _take_grant(self, grant: Grant) -> None:
+        books = self._books
+        shape = books.waiting.shapes.get(grant.shape)
+        if shape is None or (job := self._next_job(shape)) is None:
+            return
+        worklife = math.inf if grant.worklife_seconds is None else grant.worklife_seconds
+        until = 0.0 if grant.borrowed or books.queue.clusters[job.cluster].parallel else books.now + worklife
+        claims = [
+            self._claims.open(HeldClaim(Claim(number, at.machine, at.slot, at.resources), shape, until))
+            for number, at in enumerate(grant.places, books.queue.next_claim)
+        ]
+        self._start(job, claims, grant.borrowed)
+
+    def _next_job(self, shape: KnownShape) -> Job | None:
+        books = self._books
+        while (best := books.waiting.best(shape)) is not None:
+            job = books.queue.clusters[best.cluster].jobs[best.proc]
+            if not books.is_timed(job) or (hold := timing.missed(books.ad(job))) is None:
+                return job
+            books.hold(job, hold)
+        return None
+
+    def _start(self, job: Job, claims: list[HeldClaim], borrowed: bool) -> None:
+        books = self._books
+        priority = books.priority_of(job)
+        for node, claim in enumerate(claims):
+            claim.job, claim.node, claim.priority = job, node, priority
+        books.record(events.AttemptStarted(books.now, job.id, [claim.terms for claim in claims], borrowed))
+        books.orders.start(books.queue.clusters[job.cluster], job, books.now)
+
+    def _take_status(self, machine: str, status: AttemptStatus) -> None:
+        books = self._books
+        if status.ending:
+            books.orders.to[machine].acknowledged.append(status.attempt)
+        job = books.queue.job(status.attempt)
+        run = reports.current_run(job, status.attempt, machine)
+        if job is None or job.attempt is None or run is None:
+            if not status.ending and status.revision != _DISOWNED.revision:
+                books.orders.to[machine].wishes.append((status.attempt, _DISOWNED))
+            return
+        attempt, cluster = job.attempt, books.queue.clusters[job.cluster]
+        if status.usage.memory_kib > max(run.usage.memory_kib, 1024 * run.claim.resources.get("Memory", 0)):
+            self._claims.mark(self._claims.by_id[run.claim.id], urgent=False)
+        run.usage, run.confirmed_revision = status.usage, status.revision
+        books.record_all(reports.observe(cluster, job, status, books.settings, books.now))
+        if status.ending and status.ending.kind is End.REFUSED:
+            self._feed.refusing.append(run.claim.slot)
+        if job.attempt is None and attempt.ending:
+            clean = attempt.ending.kind in (End.EXITED, End.FAILED)
+            linger = JobAd(cluster, job, books.now).number("KeepClaimIdle")
+            for ended in attempt.runs:
+                self._free(self._claims.by_id[ended.claim.id], clean, linger or 0.0)
+
+    def _free(self, claim: HeldClaim, reusable: bool, linger_seconds: float) -> None:
+        claim.job, claim.idle_until = None, self._books.now + linger_seconds
+        if not reusable:
+            claim.reusable_until = 0.0
+        self._claims.idle[claim.terms.id] = claim
+        self._claims.mark(claim, urgent=linger_seconds > 0)
+
+    def _reconcile(self, machine: str, inventory: Report) -> None:
+        """Says again whatever the machine turns out not to know."""
+        books = self._books
+        known = {status.attempt: status for status in inventory.statuses}
+        held = self._claims.by_machine.get(machine, {})
+        books.orders.to[machine].released.extend(
+            claim for claim in inventory.claims or () if claim not in held
+        )
+        for claim in list(held.values()):
+            job = claim.job
+            if job is None or job.attempt is None or (run := job.attempt.runs[claim.node]).ending:
+                continue
+            attempt = job.attempt_id(claim.node)
+            if attempt in known:
+                if known[attempt].revision != job.attempt.wish.revision:
+                    books.orders.to[machine].wishes.append((attempt, job.attempt.wish))
+            elif run.launch:
+                self._take_status(machine, AttemptStatus(attempt, usage=run.usage, ending=_LOST))
+            else:
+                books.orders.start(books.queue.clusters[job.cluster], job, books.now, claim.node)

@@ -1,0 +1,68 @@
+"""Keeps the negotiator's picture of demand and claims current."""
+
+from roost.schedd.core.claims import Claims
+from roost.schedd.core.demand import Waiting
+from roost.wire.placement import Demand, QueueUpdate
+
+# News that frees nothing and asks for nothing is gathered for this long.
+_LEISURE_SECONDS = 0.1
+
+
+class Feed:
+    def __init__(self, waiting: Waiting, claims: Claims) -> None:
+        self.session: str | None = None
+        self.refusing: list[str] = []
+        self._waiting = waiting
+        self._claims = claims
+        self._number = self._answered = self._told_answered = 0
+        self._sent_at = 0.0
+        self._dispatching = True
+
+    def subscribe(self, session: str) -> None:
+        self.session = session
+        self._number = self._answered = self._told_answered = 0
+        self._waiting.new_shapes = list(self._waiting.shapes.values())
+        self._claims.changed = set(self._claims.by_id)
+        self._mark_all_demand()
+
+    def answer(self, proposals: int) -> None:
+        self._answered = proposals
+
+    def due_at(self) -> float | None:
+        return self._sent_at + _LEISURE_SECONDS if self._waiting.changed or self._claims.changed else None
+
+    def update(self, now: float, dispatching: bool) -> QueueUpdate | None:
+        """While the queue starts nothing, it reports no demand."""
+        waiting, claims = self._waiting, self._claims
+        if dispatching != self._dispatching:
+            self._dispatching = dispatching
+            self._mark_all_demand()
+        urgent = waiting.grown or claims.urgent or self._answered != self._told_answered
+        if not urgent and ((due := self.due_at()) is None or now < due):
+            return None
+        update = None
+        dropped = waiting.drop_unused()
+        if self.session is not None:
+            demand = [waiting.demand(shape, priority) for (_, priority), shape in waiting.changed.items()]
+            changed = sorted(claims.changed)
+            update = QueueUpdate(
+                self.session,
+                self._number,
+                self._answered,
+                shapes=[shape.described for shape in waiting.new_shapes],
+                dropped_shapes=dropped,
+                demand=demand if dispatching else [Demand(d.shape, d.priority, 0) for d in demand],
+                claims=[claims.by_id[claim].view(now) for claim in changed if claim in claims.by_id],
+                closed_claims=[claim for claim in changed if claim not in claims.by_id],
+                refusing=self.refusing,
+            )
+            self._number += 1
+        self._sent_at, self._told_answered, self.refusing = now, self._answered, []
+        waiting.new_shapes, waiting.changed, waiting.grown = [], {}, False
+        claims.changed, claims.urgent = set(), False
+        return update
+
+    def _mark_all_demand(self) -> None:
+        for shape in self._waiting.shapes.values():
+            self._waiting.changed.update({(shape.described.id, priority): shape for priority in shape.lines})
+        self._waiting.grown = True

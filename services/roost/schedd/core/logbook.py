@@ -1,0 +1,136 @@
+"""What a job's event log says of each turn in its life. Entries wait in their owner's outbox."""
+
+import os.path
+from bisect import bisect_right
+from collections.abc import Callable
+
+from roost.classad import is_true
+from roost.formats import eventlog
+from roost.schedd.core.ads import JobAd
+from roost.schedd.core.state import Cluster, Job, Queue, Run
+from roost.wire.joblog import LogEntry
+from roost.wire.jobs import End, Usage
+
+# An entry's number is that of its journal event, then a count. So a later release may log more or less
+# for an event, and the shadow's place in a replayed outbox still holds.
+_COUNT_BITS = 26
+
+Describe = Callable[[JobAd], eventlog.LogEvent]
+
+
+def log(queue: Queue, cluster: Cluster, job: Job, at: float, describe: Describe) -> None:
+    if not (cluster.logged or job.edits) or job.proc >= cluster.materialized:
+        return
+    ad = JobAd(cluster, job, at)
+    for attribute in ("UserLog", "DAGManNodesLog"):
+        if (name := ad.text(attribute)) and name != os.devnull:
+            outbox = queue.outboxes.setdefault(cluster.owner, [])
+            number = max(queue.events << _COUNT_BITS, outbox[-1].number + 1 if outbox else 0)
+            xml = attribute == "UserLog" and is_true(ad.lookup("userlogusexml"))
+            path = name if name[0] == "/" else os.path.join(ad.text("Iwd"), name)
+            outbox.append(LogEntry(number, path, describe(ad), xml))
+            job.unlogged += 1
+            cluster.unlogged += 1
+
+
+def entries_through(queue: Queue, owner: str, last: int) -> list[LogEntry]:
+    outbox = queue.outboxes.get(owner, [])
+    return outbox[: bisect_right(outbox, last, key=lambda entry: entry.number)]
+
+
+def submitted(ad: JobAd) -> eventlog.LogEvent:
+    notes, node = ad.text("SubmitEventNotes"), ad.text("DAGNodeName")
+    return eventlog.Submitted(*_head(ad), _address(ad.cluster.host), notes, node)
+
+
+def executing(ad: JobAd) -> eventlog.LogEvent:
+    run = _first_run(ad)
+    assert run.launch
+    has = run.claim.resources.get
+    amounts = has("Cpus", 0), has("Memory", 0), has("Disk", 0), has("GPUs", 0)
+    host = _address(run.claim.machine)
+    return eventlog.Executing(*_head(ad), host, run.launch.slot, run.launch.scratch, *amounts)
+
+
+def image_size(ad: JobAd) -> eventlog.LogEvent:
+    kib = _first_run(ad).usage.memory_kib
+    return eventlog.ImageSizeUpdated(*_head(ad), kib, (kib + 1023) // 1024, kib)
+
+
+def suspended(ad: JobAd) -> eventlog.LogEvent:
+    return eventlog.Suspended(*_head(ad))
+
+
+def unsuspended(ad: JobAd) -> eventlog.LogEvent:
+    return eventlog.Unsuspended(*_head(ad))
+
+
+def held(ad: JobAd) -> eventlog.LogEvent:
+    hold = ad.job.holds[0]
+    return eventlog.Held(*_head(ad), hold.reason, hold.code, hold.subcode)
+
+
+def released(ad: JobAd) -> eventlog.LogEvent:
+    return eventlog.Released(*_head(ad), ad.job.reason)
+
+
+def aborted(ad: JobAd) -> eventlog.LogEvent:
+    return eventlog.Aborted(*_head(ad), ad.job.reason)
+
+
+def failed(ad: JobAd) -> eventlog.LogEvent:
+    last = ad.job.past[-1]
+    return eventlog.RemoteError(
+        *_head(ad), last.slot, last.ending.reason, last.ending.code, last.ending.subcode
+    )
+
+
+def evicted(ad: JobAd) -> eventlog.LogEvent:
+    last = ad.job.past[-1]
+    if last.ending.kind is End.LOST:
+        return eventlog.ReconnectFailed(*_head(ad), last.slot, last.ending.reason)
+    return eventlog.Evicted(*_head(ad), f"The job {last.ending}", _usage(last.usage), _resources(ad))
+
+
+def terminated(ad: JobAd) -> eventlog.LogEvent:
+    last = ad.job.past[-1]
+    return eventlog.Terminated(
+        *_head(ad),
+        exit_code=last.ending.exit_code or 0,
+        signal=last.ending.signal,
+        run=_usage(last.usage),
+        total=_usage(ad.job.used),
+        resources=_resources(ad),
+    )
+
+
+def _head(ad: JobAd) -> tuple[int, int, float]:
+    return ad.job.cluster, ad.job.proc, ad.now
+
+
+def _first_run(ad: JobAd) -> Run:
+    assert ad.job.attempt
+    return ad.job.attempt.runs[0]
+
+
+def _address(host: str) -> str:
+    # Readers of these logs expect an address in angle brackets.
+    return f"<127.0.0.1:0?alias={host}>"
+
+
+def _usage(usage: Usage) -> eventlog.Usage:
+    return eventlog.Usage(usage.user_seconds, usage.system_seconds)
+
+
+def _resources(ad: JobAd) -> tuple[eventlog.Resource, ...]:
+    last = ad.job.past[-1]
+    usage = last.usage
+    measured = {
+        "Cpus": round((usage.user_seconds + usage.system_seconds) / max(usage.wall_seconds, 1), 2),
+        "Memory": (usage.memory_kib + 1023) // 1024,
+        "Disk": usage.disk_kib,
+    }
+    return tuple(
+        eventlog.Resource(name, measured.get(name), ad.number(f"Request{name}"), amount)
+        for name, amount in sorted(last.resources.items())
+    )

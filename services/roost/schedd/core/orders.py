@@ -1,0 +1,59 @@
+"""Gathers what each startd must be told into one message."""
+
+from collections import defaultdict
+
+from roost.classad import Attribute, Expr
+from roost.formats.submit.values import NODE_PLACEHOLDER
+from roost.schedd.core.ads import JobAd
+from roost.schedd.core.shapes import node_count
+from roost.schedd.core.state import Cluster, Job
+from roost.wire.addresses import Address, Role
+from roost.wire.bus import Outgoing
+from roost.wire.execution import ClaimTerms, Orders, Start
+
+
+class OrderBook:
+    def __init__(self) -> None:
+        self.to: defaultdict[str, Orders] = defaultdict(Orders)
+
+    def start(self, cluster: Cluster, job: Job, now: float, only_node: int | None = None) -> None:
+        attempt = job.attempt
+        assert attempt
+        if not cluster.parallel:
+            self._start(cluster, job, 0, JobAd(cluster, job, now).whole(), {})
+            return
+        ads = [JobAd(cluster, job, now, proc) for proc in range(cluster.table.count)]
+        hosts = ",".join(run.claim.machine for run in attempt.runs)
+        wholes = [whole for ad in ads for whole in [ad.whole()] * node_count(ad)]
+        for node, whole in enumerate(wholes):
+            if only_node in (None, node):
+                ad = {name: _numbered(value, node) for name, value in whole.items()} | {"Node": node}
+                variables = {"_CONDOR_PROCNO": node, "_CONDOR_NPROCS": len(wholes), "ROOST_HOSTS": hosts}
+                variables["ROOST_ATTEMPT"] = f"{job.id}.{attempt.number}"
+                self._start(cluster, job, node, ad, {name: str(value) for name, value in variables.items()})
+
+    def wish(self, job: Job) -> None:
+        assert job.attempt
+        for node, run in enumerate(job.attempt.runs):
+            if run.ending is None:
+                self.to[run.claim.machine].wishes.append((job.attempt_id(node), job.attempt.wish))
+
+    def take(self) -> list[Outgoing]:
+        orders, self.to = self.to, defaultdict(Orders)
+        return [Outgoing(Address(Role.STARTD, machine), message) for machine, message in orders.items()]
+
+    def _start(
+        self, cluster: Cluster, job: Job, node: int, ad: dict[str, Attribute], environment: dict[str, str]
+    ) -> None:
+        assert job.attempt
+        claim = job.attempt.runs[node].claim
+        terms = ClaimTerms(claim.id, claim.slot, cluster.owner, claim.resources)
+        self.to[claim.machine].starts.append(
+            Start(job.attempt_id(node), terms, ad, job.attempt.wish, environment)
+        )
+
+
+def _numbered(value: Attribute, node: int) -> Attribute:
+    if isinstance(value, str):
+        return value.replace(NODE_PLACEHOLDER, str(node))
+    return Expr(value.text.replace(NODE_PLACEHOLDER, str(node))) if isinstance(value, Expr) else value

@@ -1,0 +1,173 @@
+"""The schedd as a machine with no I/O: messages and the time go in, events and messages come out."""
+
+from collections.abc import Callable
+
+from roost.formats.settings.queue import QueueSettings
+from roost.schedd.core import events, policy, submit
+from roost.schedd.core.books import Books
+from roost.schedd.core.confirmations import Confirmations
+from roost.schedd.core.control import control
+from roost.schedd.core.courier import Courier
+from roost.schedd.core.dispatch import Dispatcher
+from roost.schedd.core.feed import Feed
+from roost.schedd.core.state import Queue
+from roost.wire import queue as wire
+from roost.wire.addresses import EVERY_STARTD, NEGOTIATOR, Address, Role
+from roost.wire.bus import Envelope, Outgoing
+from roost.wire.errors import RefusedError
+from roost.wire.execution import Report, RollCall
+from roost.wire.joblog import ConfirmLogs, ShadowReady
+from roost.wire.message import Done, Message, Refusal
+from roost.wire.placement import Proposals, Subscribe, Unsubscribed
+
+_MAX_RESERVATIONS = 100_000
+
+# Given an owner and an idempotency key: the answer to a submission that is now in history, if there was one.
+Recall = Callable[[str, str], wire.Accepted | None]
+
+
+class Schedd:
+    def __init__(self, queue: Queue, settings: QueueSettings, recall: Recall, now: float) -> None:
+        self.queue = queue
+        self.books = Books(queue, settings, now)
+        self._recall = recall
+        self._feed = Feed(self.books.waiting, self.books.claims)
+        self._dispatcher = Dispatcher(self.books, self._feed)
+        self._courier = Courier(self.books)
+        self._confirmations = Confirmations()
+        self._reserved: dict[int, str] = {}
+        self._next_cluster = queue.next_cluster
+        self._outgoing: list[Outgoing] = []
+
+    def connected(self) -> None:
+        self._feed.session = None
+        self._courier.forget()
+        self._outgoing += [Outgoing(EVERY_STARTD, RollCall()), Outgoing(NEGOTIATOR, Unsubscribed())]
+
+    def reconfigure(self, settings: QueueSettings) -> None:
+        self.books.settings = settings
+        self.books.reindex()
+
+    def handle(self, envelope: Envelope, now: float) -> None:
+        self.books.now = now
+        sender, message, reply_to = envelope
+        match message:
+            case Report():
+                self._dispatcher.take_report(sender.name, message)
+            case Proposals() if message.session == self._feed.session:
+                self._dispatcher.take_proposals(message)
+            case Proposals():
+                pass
+            case ConfirmLogs():
+                self._courier.confirm(sender.name, message)
+            case ShadowReady():
+                self._courier.forget(sender.name)
+            case Subscribe():
+                self.books.reshape(message.job_attributes)
+                self._feed.subscribe(message.session)
+            case _ if reply_to:
+                try:
+                    reply = self._answer(sender, message, reply_to)
+                except RefusedError as refusal:
+                    reply = Refusal(str(refusal))
+                if reply is not None:
+                    self._outgoing.append(Outgoing(reply_to, reply))
+
+    def settle(self, now: float) -> tuple[list[events.Event], list[Outgoing]]:
+        """Does all that is due. The events must be committed before any of the messages is sent."""
+        books = self.books
+        books.now = now
+        books.wake_deferred()
+        for job in books.sweep.due(now, books.settings.policy_interval_seconds):
+            if event := policy.review(books.ad(job), books.settings):
+                books.record(event)
+        self._materialize()
+        self._dispatcher.reuse_claims()
+        self._materialize()
+        outgoing = books.orders.take() + self._outgoing
+        if update := self._feed.update(now, self._dispatcher.dispatching):
+            outgoing.append(Outgoing(NEGOTIATOR, update))
+        outgoing += self._confirmations.replies(now) + self._courier.batches()
+        decided, books.uncommitted, self._outgoing = books.uncommitted, [], []
+        return decided, outgoing
+
+    def due_at(self) -> float | None:
+        """When `settle` next has something to do unprompted."""
+        times = (
+            self._feed.due_at(),
+            self._courier.due_at(),
+            self._confirmations.due_at(),
+            self._dispatcher.next_release(),
+            self.books.sweep.due_at(),
+            self.books.next_deferral(),
+        )
+        return min((time for time in times if time is not None), default=None)
+
+    @property
+    def stopped(self) -> bool:
+        """It was told to stop once its running jobs end, and they have."""
+        return self.queue.stopping and not self.books.claims.by_id
+
+    def switch(self, by: str, **switches: bool | None) -> None:
+        queue = self.queue
+        current = {"closed": queue.closed, "paused": queue.paused, "stopping": queue.stopping}
+        wanted = current | {name: value for name, value in switches.items() if value is not None}
+        if wanted != current:
+            self.books.record(events.QueueSwitched(self.books.now, by, **wanted))
+
+    def _answer(self, caller: Address, request: Message, reply_to: str) -> Message | None:
+        books = self.books
+        match request:
+            case wire.ReserveCluster():
+                return wire.ClusterReserved(self._reserve(caller.name))
+            case wire.SubmitJobs():
+                return self._submit(request, caller)
+            case wire.SwitchQueue(closed, paused):
+                if closed is not None or paused is not None:
+                    _require_admin(caller)
+                self.switch(caller.name, closed=closed, paused=paused)
+                return wire.QueueSwitches(self.queue.closed, self.queue.paused)
+            case wire.StopQueue():
+                _require_admin(caller)
+                self.switch(caller.name, stopping=True)
+                return Done()
+        assert isinstance(request, wire.ControlRequest)
+        decided, reply = control(self.queue, books.settings, request, caller, books.now)
+        books.record_all(decided)
+        named = [job for event in decided if isinstance(event, events.JobsChanged) for job in event.jobs]
+        running = [] if isinstance(request, wire.EditJobs) else [*filter(None, map(self.queue.job, named))]
+        self._confirmations.expect(reply_to, reply, running, books.now)
+        return None
+
+    def _reserve(self, owner: str) -> int:
+        cluster, self._next_cluster = self._next_cluster, self._next_cluster + 1
+        self._reserved[cluster] = owner
+        if len(self._reserved) > _MAX_RESERVATIONS:
+            del self._reserved[next(iter(self._reserved))]
+        return cluster
+
+    def _submit(self, request: wire.SubmitJobs, caller: Address) -> wire.Accepted:
+        books, queue, owner = self.books, self.queue, caller.name
+        if (known := books.keys.get((owner, request.key))) is not None:
+            return wire.Accepted(
+                known, (queue.clusters.get(known) or queue.departed_clusters[known]).table.count
+            )
+        if earlier := self._recall(owner, request.key):
+            return earlier
+        if self._reserved.get(request.cluster) != owner:
+            return wire.Accepted(request.cluster, 0)
+        decided, warnings = submit.admit(queue, books.settings, request, caller, books.now)
+        del self._reserved[request.cluster]
+        books.keys[owner, request.key] = request.cluster
+        books.record_all(decided)
+        return wire.Accepted(request.cluster, request.table.count, warnings)
+
+    def _materialize(self) -> None:
+        for touched in sorted(self.books.touched):
+            if (cluster := self.queue.clusters.get(touched)) and cluster.materialized < cluster.size:
+                self.books.record_all(submit.materialize(cluster, self.books.now))
+
+
+def _require_admin(caller: Address) -> None:
+    if caller.role is not Role.ADMIN:
+        raise RefusedError(f"only an admin of the pool may do that, and {caller.name} is not one")

@@ -1,0 +1,96 @@
+"""Why a job is as it is, in plain sentences."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from roost.formats.units import duration
+from roost.schedd.core import policy, timing
+from roost.schedd.core.ads import JobAd, PublicAd, status_of
+from roost.schedd.core.books import Books
+from roost.schedd.core.lifecycle import FINISHED, Phase
+from roost.schedd.core.state import SCHEDULER, Hold
+from roost.wire.queue import Story
+
+
+def tell(books: Books, ad: JobAd) -> Story:
+    job = ad.job
+    line = books.waiting.line_of(job.id)
+    if isinstance(ad, PublicAd):
+        state = status_of(job).name.lower()
+        return Story(job.id, [f"Job {job.id} is {state}. Only {ad.cluster.owner} may see more of it."])
+    sentences = [*_standing(books, ad), *_background(ad)]
+    dispatching = not (books.queue.paused or books.queue.stopping)
+    return Story(
+        job.id, sentences, (line.shape.described.id, line.priority) if line and dispatching else None
+    )
+
+
+def outcome(ad: JobAd) -> str:
+    """What follows "job 1.0", for one that is held or has finished."""
+    job = ad.job
+    if job.holds:
+        return f"is held: {job.holds[0].reason}"
+    return str(job.past[-1].ending) if job.phase is Phase.COMPLETED else f"was removed {job.reason}"
+
+
+def queue_obstacle(books: Books) -> str:
+    if books.queue.paused:
+        return "The queue is paused, so nothing starts until `roost queue resume`."
+    return "The schedd is stopping, so nothing starts until `roost up`." if books.queue.stopping else ""
+
+
+def _standing(books: Books, ad: JobAd) -> Iterator[str]:
+    job, attempt = ad.job, ad.job.attempt
+    since = duration(ad.now - job.entered_at)
+    where = ", ".join(dict.fromkeys(run.claim.machine for run in attempt.runs)) if attempt else ""
+    if job.phase in FINISHED:
+        yield f"Job {job.id} {outcome(ad)}, {since} ago."
+        if job.kept:
+            yield "leave_in_queue keeps it in the queue until `roost rm`."
+    elif job.phase is Phase.REMOVING:
+        yield f"Job {job.id} was removed {job.reason}, and waits for its processes on {where} to end."
+    elif job.holds:
+        yield f"Job {job.id} has been held for {since}."
+        for hold in job.holds:
+            yield f"Reason (code {hold.code}, subcode {hold.subcode}): {hold.reason}"
+        if policy.will_be_released(ad, books.settings):
+            yield "A periodic_release policy will release it."
+        elif not any(hold.inherited for hold in job.holds):
+            yield f"`roost release {job.id}` lets it run."
+    elif attempt:
+        yield f"Job {job.id} started on {where} {duration(ad.now - attempt.started_at)} ago."
+        if any(run.machine_suspended for run in attempt.runs):
+            yield "The machine's SUSPEND policy has stopped it until its CONTINUE policy is true."
+        if attempt.borrowed and not job.stops:
+            yield "It runs on lent cores, and is paused if they are wanted back."
+        if attempt.wish.eviction:
+            yield f"It is leaving the machine: {attempt.wish.eviction.reason}."
+    else:
+        yield f"Job {job.id} has been idle for {since}."
+        yield from _why_idle(books, ad)
+    for stop in job.stops:
+        lent = " Its cores are lent to other jobs." if stop.lends and attempt else ""
+        yield f"It is paused {stop.reason}." if stop.source == SCHEDULER else f"It is {stop.reason}.{lent}"
+    if job.unlogged:
+        yield f"Its log waits to be written by the shadow of {ad.cluster.owner}."
+
+
+def _why_idle(books: Books, ad: JobAd) -> Iterator[str]:
+    if ad.job.proc >= ad.cluster.materialized:
+        yield "max_idle or max_materialize holds it back until earlier jobs of its cluster move on."
+    elif obstacle := queue_obstacle(books):
+        yield obstacle
+    elif (due := timing.due_time(ad)) and not isinstance(due, Hold) and due > ad.now:
+        yield f"It is deferred for another {duration(due - ad.now)}."
+
+
+def _background(ad: JobAd) -> Iterator[str]:
+    job = ad.job
+    entries = [(note.at, f"{note.text}.") for note in job.notes]
+    for past in job.past:
+        ran = duration(past.usage.wall_seconds)
+        entries.append(
+            (past.started_at, f"attempt {past.number} ran on {past.slot} for {ran} and {past.ending}.")
+        )
+    for at, text in sorted(entries):
+        yield f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}  {text}"

@@ -1,0 +1,125 @@
+"""Finished jobs, in SQLite. A cluster's description is stored once, and each job as the queue held it.
+
+Writes are not synced one by one: until a snapshot is taken, replaying the journal makes them again.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from roost.schedd.core.lifecycle import Phase
+from roost.schedd.core.state import Cluster, Job, Queue
+from roost.wire.errors import RoostError
+from roost.wire.queue import Accepted, Target
+
+FORMAT = 1
+_SCHEMA = f"""
+CREATE TABLE clusters (
+    id INTEGER PRIMARY KEY, owner TEXT NOT NULL, key TEXT NOT NULL,
+    size INTEGER NOT NULL, record BLOB NOT NULL
+);
+CREATE INDEX clusters_by_key ON clusters (owner, key);
+CREATE TABLE jobs (
+    position INTEGER PRIMARY KEY, cluster INTEGER NOT NULL, proc INTEGER NOT NULL,
+    outcome INTEGER NOT NULL, record BLOB NOT NULL, UNIQUE (cluster, proc)
+);
+PRAGMA user_version = {FORMAT};
+"""
+SUCCEEDED, FAILED, REMOVED = range(3)
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_job = msgspec.msgpack.Decoder(Job).decode
+_decode_cluster = msgspec.msgpack.Decoder(Cluster).decode
+
+
+class History:
+    def __init__(self, path: Path) -> None:
+        try:
+            self._db = sqlite3.connect(path)
+            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+            if version == 0:
+                self._db.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
+        except sqlite3.Error as error:
+            raise RoostError(f"cannot open the job history {path}: {error}") from None
+        if version > FORMAT:
+            raise RoostError(f"{path} has format {version}, from a later release of Roost")
+        self.cluster = lru_cache(maxsize=64)(self._read_cluster)
+
+    def absorb(self, queue: Queue) -> list[Cluster]:
+        """Moves in what has left the queue, all of it committed. Returns the clusters now wholly here."""
+        jobs = queue.departed_jobs
+        with self._db:
+            for number in {job.cluster for job in jobs}:
+                if not self._db.execute("SELECT 1 FROM clusters WHERE id = ?", (number,)).fetchone():
+                    cluster = queue.clusters.get(number) or queue.departed_clusters[number]
+                    record = _encode(replace(cluster, jobs={}, counts=[]))
+                    row = number, cluster.owner, cluster.key, cluster.table.count, record
+                    self._db.execute("INSERT INTO clusters VALUES (?, ?, ?, ?, ?)", row)
+            self._db.executemany(
+                "INSERT OR IGNORE INTO jobs (cluster, proc, outcome, record) VALUES (?, ?, ?, ?)",
+                [(job.cluster, job.proc, _outcome(job), _encode(job)) for job in jobs],
+            )
+        closed = list(queue.departed_clusters.values())
+        queue.departed_jobs, queue.departed_clusters = [], {}
+        return closed
+
+    def sync(self) -> None:
+        (busy, *_) = self._db.execute("PRAGMA wal_checkpoint(FULL)").fetchone()
+        if busy:
+            raise sqlite3.OperationalError("another process is reading the history")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def submission(self, owner: str, key: str) -> Accepted | None:
+        row = self._db.execute(
+            "SELECT id, size FROM clusters WHERE owner = ? AND key = ?", (owner, key)
+        ).fetchone()
+        return Accepted(*row) if row else None
+
+    def job(self, cluster: int, proc: int) -> Job | None:
+        query = "SELECT record FROM jobs WHERE cluster = ? AND proc = ?"
+        if row := self._db.execute(query, (cluster, proc)).fetchone():
+            return _decode_job(row[0])
+        if proc and (first := self.job(cluster, 0)):
+            whole = self.cluster(cluster)
+            return first if whole.parallel and proc < whole.table.count else None
+        return None
+
+    def outcomes(self, cluster: int) -> dict[int, int]:
+        query = "SELECT outcome, count(*) FROM jobs WHERE cluster = ? GROUP BY outcome"
+        return dict(self._db.execute(query, (cluster,)))
+
+    def examples(self, cluster: int, outcome: int, limit: int) -> list[Job]:
+        query = "SELECT record FROM jobs WHERE cluster = ? AND outcome = ? ORDER BY proc LIMIT ?"
+        return [_decode_job(record) for (record,) in self._db.execute(query, (cluster, outcome, limit))]
+
+    def newest(
+        self, targets: list[Target] | None, before: int | None, limit: int
+    ) -> Iterator[tuple[int, Job]]:
+        """Jobs with their positions. Where a target is one proc, the rest of its cluster may come too."""
+        query = "SELECT position, record FROM jobs WHERE position < ?"
+        values: list[int | str] = [before or 2**62]
+        if targets is not None:
+            query = """SELECT position, record FROM jobs WHERE position IN (
+                SELECT position FROM json_each(?2) AS t CROSS JOIN jobs
+                ON cluster = json_extract(t.value, '$[0]')
+                AND proc BETWEEN json_extract(t.value, '$[1]') AND json_extract(t.value, '$[2]')
+                WHERE position < ?1)"""
+            spans = [(c, 0, 2**31) if p is None else (c, q, q) for c, p in targets for q in {0, p or 0}]
+            values.append(msgspec.json.encode(spans).decode())
+        for position, record in self._db.execute(f"{query} ORDER BY position DESC LIMIT {limit:d}", values):
+            yield position, _decode_job(record)
+
+    def _read_cluster(self, number: int) -> Cluster:
+        (record,) = self._db.execute("SELECT record FROM clusters WHERE id = ?", (number,)).fetchone()
+        return _decode_cluster(record)
+
+
+def _outcome(job: Job) -> int:
+    return REMOVED if job.phase is Phase.REMOVED else FAILED if job.failed else SUCCEEDED

@@ -1,0 +1,113 @@
+"""Answers questions, always from committed state, and parks those that wait for something."""
+
+import sqlite3
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from heapq import heappop, heappush
+from itertools import count
+
+import structlog
+
+from roost.schedd.core.books import Books
+from roost.schedd.history import History
+from roost.schedd.listing import list_jobs
+from roost.schedd.progress import Tracker
+from roost.wire.addresses import Address
+from roost.wire.bus import Envelope, Outgoing
+from roost.wire.errors import RefusedError
+from roost.wire.message import Message, Refusal
+from roost.wire.queue import ExplainJob, ListJobs, Target, WatchJobs
+
+_MAX_WATCHES = 100_000
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True, eq=False)
+class _Watch:
+    caller: Address
+    request: WatchJobs
+    reply_to: str
+    # Those not yet seen to be settled. It is filed under the last one's cluster.
+    remaining: list[Target]
+
+
+class Inquiries:
+    def __init__(self, books: Books, history: History) -> None:
+        self._books = books
+        self._history = history
+        self._tracker = Tracker(books, history)
+        self._watches: dict[int, _Watch] = {}
+        self._by_cluster: dict[int, set[int]] = {}
+        self._unjudged: set[int] = set()
+        self._deadlines: list[tuple[float, int]] = []
+        self._serials = count()
+
+    def archive(self) -> None:
+        if self._books.queue.departed_jobs:
+            for cluster in self._history.absorb(self._books.queue):
+                self._books.forget(cluster)
+
+    def due_at(self) -> float | None:
+        return self._deadlines[0][0] if self._deadlines else None
+
+    def answer(self, questions: list[Envelope], now: float) -> list[Outgoing]:
+        books = self._books
+        replies = []
+        due = self._unjudged.union(*(self._by_cluster.get(cluster, ()) for cluster in books.touched))
+        books.touched.clear()
+        for caller, request, reply_to in questions:
+            match request:
+                case ListJobs():
+                    page = partial(list_jobs, books.queue, self._history, request, caller, now)
+                    replies.append(self._reply(reply_to, page))
+                case ExplainJob(target):
+                    replies.append(self._reply(reply_to, partial(self._tracker.stories, target, caller)))
+                case WatchJobs() if len(self._watches) >= _MAX_WATCHES:
+                    replies.append(Outgoing(reply_to, Refusal("too many clients are waiting at once")))
+                case WatchJobs():
+                    due.add(serial := next(self._serials))
+                    self._watches[serial] = _Watch(caller, request, reply_to, list(request.targets))
+                    heappush(self._deadlines, (now + request.seconds, serial))
+        over = {serial for serial in due if self._is_over(serial)}
+        while self._deadlines and (
+            self._deadlines[0][0] <= now or self._deadlines[0][1] not in self._watches
+        ):
+            over.add(heappop(self._deadlines)[1])
+        for serial in sorted(over & self._watches.keys()):
+            self._unfile(serial)
+            watch = self._watches.pop(serial)
+            progress = partial(self._tracker.progress, watch.request.targets, watch.caller)
+            replies.append(self._reply(watch.reply_to, progress))
+        return replies
+
+    def _is_over(self, serial: int) -> bool:
+        watch = self._watches[serial]
+        self._unfile(serial)
+        if watch.request.until_judged:
+            self._unjudged.add(serial)
+            return all(map(self._tracker.is_judged, watch.remaining))
+        while watch.remaining and not self._tracker.is_busy(watch.remaining[-1]):
+            watch.remaining.pop()
+        if watch.remaining:
+            self._by_cluster.setdefault(watch.remaining[-1].cluster, set()).add(serial)
+        return not watch.remaining
+
+    def _unfile(self, serial: int) -> None:
+        self._unjudged.discard(serial)
+        for target in self._watches[serial].remaining[-1:]:
+            filed = self._by_cluster.get(target.cluster, set())
+            filed.discard(serial)
+            if not filed:
+                self._by_cluster.pop(target.cluster, None)
+
+    def _reply(self, reply_to: str, compose: Callable[[], Message]) -> Outgoing:
+        try:
+            self.archive()
+            return Outgoing(reply_to, compose())
+        except RefusedError as refusal:
+            return Outgoing(reply_to, Refusal(str(refusal)))
+        except sqlite3.Error as error:
+            log.error("history failed", cause=str(error))
+            return Outgoing(reply_to, Refusal(f"the schedd cannot use its job history: {error}"))

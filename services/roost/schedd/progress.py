@@ -1,0 +1,148 @@
+"""How far some jobs have come, wherever they now are."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from roost.schedd.core import policy, story
+from roost.schedd.core.ads import JobAd
+from roost.schedd.core.books import Books
+from roost.schedd.core.lifecycle import FINISHED, Phase
+from roost.schedd.core.selection import ad_for, may_control, procs_by_cluster
+from roost.schedd.core.state import Cluster, Job
+from roost.schedd.history import FAILED, REMOVED, SUCCEEDED, History
+from roost.wire.addresses import Address
+from roost.wire.errors import RefusedError
+from roost.wire.queue import Problem, Progress, Stories, Target
+
+_MAX_PROBLEMS = 5
+# Verdicts are looked up for this many of a cluster's jobs, and for its last.
+_SAMPLED_JOBS = 1000
+_ACTIVE = (Phase.RUNNING, Phase.HOLDING, Phase.REMOVING)
+
+
+class Tracker:
+    """Reads history, which must be up to date whenever a target is not wholly in the queue."""
+
+    def __init__(self, books: Books, history: History) -> None:
+        self._books = books
+        self._queue = books.queue
+        self._history = history
+
+    def is_busy(self, target: Target) -> bool:
+        """Cheap, and needs no history."""
+        cluster = self._queue.clusters.get(target.cluster)
+        if cluster is None:
+            return False
+        if target.proc is not None:
+            job = cluster.job(target.proc)
+            return job is not None and self._is_job_busy(cluster, job)
+        counts = cluster.counts
+        if cluster.unlogged or counts[Phase.IDLE] > cluster.dormant_idle or any(counts[p] for p in _ACTIVE):
+            return True
+        return any(self._is_job_busy(cluster, job) for job in cluster.jobs.values() if job.holds)
+
+    def is_judged(self, target: Target) -> bool:
+        return None not in self._verdicts(target) or bool(story.queue_obstacle(self._books))
+
+    def progress(self, targets: list[Target], caller: Address) -> Progress:
+        wanted = procs_by_cluster(targets)
+        targets = [
+            Target(c, p) for c, procs in wanted.items() for p in ([None] if procs is None else sorted(procs))
+        ]
+        counts: Counter[str] = Counter()
+        for target in targets:
+            counts.update(self._counts(target))
+        settled = not any(map(self.is_busy, targets))
+        own = [target for target in targets if may_control(caller, self._cluster(target.cluster))]
+        obstacles = [verdict for target in own for verdict in self._verdicts(target) if verdict]
+        if counts["idle"] and (obstacle := story.queue_obstacle(self._books)):
+            obstacles.append(obstacle)
+        troubled = settled and counts["succeeded"] < counts.total()
+        ads = (ad for target in own for ad in self._troubled(target)) if troubled else ()
+        return Progress(
+            idle=counts["idle"],
+            running=counts["running"],
+            held=counts["held"],
+            succeeded=counts["succeeded"],
+            failed=counts["failed"],
+            removed=counts["removed"],
+            settled=settled,
+            obstacles=list(dict.fromkeys(obstacles))[:_MAX_PROBLEMS],
+            problems=[Problem(ad.job.id, story.outcome(ad)) for ad in islice(ads, _MAX_PROBLEMS)],
+        )
+
+    def stories(self, target: Target, caller: Address) -> Stories:
+        self._counts(target)
+        cluster = self._cluster(target.cluster)
+        if target.proc is not None:
+            jobs = [self._job(target.cluster, target.proc)]
+        else:
+            kinds: dict[object, Job] = {}
+            for job in cluster.jobs.values():
+                line = self._books.waiting.line_of(job.id)
+                kinds.setdefault((job.phase, job.holds, job.stops, line and line.shape), job)
+            jobs = list(kinds.values())[: 2 * _MAX_PROBLEMS]
+            for outcome in (FAILED, REMOVED, SUCCEEDED):
+                jobs += self._history.examples(target.cluster, outcome, 1)
+        return Stories(
+            [story.tell(self._books, ad_for(caller, cluster, job, self._books.now)) for job in jobs]
+        )
+
+    def _is_job_busy(self, cluster: Cluster, job: Job) -> bool:
+        if job.unlogged or job.phase is not Phase.HELD:
+            return bool(job.unlogged) or job.phase not in FINISHED
+        return policy.will_be_released(JobAd(cluster, job, self._books.now), self._books.settings)
+
+    def _cluster(self, number: int) -> Cluster:
+        return self._queue.clusters.get(number) or self._history.cluster(number)
+
+    def _job(self, number: int, proc: int) -> Job:
+        cluster = self._queue.clusters.get(number)
+        job = (cluster and cluster.job(proc)) or self._history.job(number, proc)
+        if not job:
+            raise RefusedError(f"there is no job {number}.{proc}")
+        return job
+
+    def _counts(self, target: Target) -> dict[str, int]:
+        if target.proc is not None:
+            job = self._job(target.cluster, target.proc)
+            phases, failed = [int(job.phase is phase) for phase in Phase], int(job.failed)
+        elif cluster := self._queue.clusters.get(target.cluster):
+            phases, failed = cluster.counts, cluster.failed
+        elif outcomes := self._history.outcomes(target.cluster):
+            names = {SUCCEEDED: "succeeded", FAILED: "failed", REMOVED: "removed"}
+            return {names[outcome]: count for outcome, count in outcomes.items()}
+        else:
+            raise RefusedError(f"there is no cluster {target.cluster}")
+        return {
+            "idle": phases[Phase.IDLE],
+            "running": phases[Phase.RUNNING],
+            "held": phases[Phase.HELD] + phases[Phase.HOLDING],
+            "succeeded": phases[Phase.COMPLETED] - failed,
+            "failed": failed,
+            "removed": phases[Phase.REMOVED] + phases[Phase.REMOVING],
+        }
+
+    def _verdicts(self, target: Target) -> list[str | None]:
+        cluster = self._queue.clusters.get(target.cluster)
+        if cluster is None or not cluster.counts[Phase.IDLE]:
+            return []
+        if target.proc is not None:
+            jobs = [job] if (job := cluster.job(target.proc)) else []
+        else:
+            jobs = [*islice(cluster.jobs.values(), _SAMPLED_JOBS), next(reversed(cluster.jobs.values()))]
+        lines = (self._books.waiting.line_of(job.id) for job in jobs)
+        return list(dict.fromkeys(line.shape.verdict for line in lines if line))
+
+    def _troubled(self, target: Target) -> Iterator[JobAd]:
+        cluster = self._cluster(target.cluster)
+        if target.proc is not None:
+            jobs = [self._job(target.cluster, target.proc)]
+        else:
+            jobs = list(cluster.jobs.values())
+            for outcome in (FAILED, REMOVED):
+                jobs += self._history.examples(target.cluster, outcome, _MAX_PROBLEMS)
+        for job in jobs:
+            if job.holds or job.failed or job.phase is Phase.REMOVED:
+                yield JobAd(cluster, job, self._books.now)

@@ -1,0 +1,99 @@
+"""The schedd's shell: take messages, commit what follows, and only then speak."""
+
+import os
+import sqlite3
+import time
+
+import structlog
+
+from roost.formats.settings.queue import QueueSettings
+from roost.runtime.daemon import Daemon, Reconfigured
+from roost.runtime.ledger import Ledger
+from roost.runtime.link import Connected
+from roost.schedd.core.apply import apply
+from roost.schedd.core.events import Event, QueueCreated
+from roost.schedd.core.schedd import Schedd
+from roost.schedd.core.state import Queue
+from roost.schedd.history import History
+from roost.schedd.inquiries import Inquiries
+from roost.wire.addresses import Role
+from roost.wire.bus import Envelope
+from roost.wire.execution import Report
+from roost.wire.host import Ready, Stop
+from roost.wire.joblog import ConfirmLogs, ShadowReady
+from roost.wire.placement import Proposals, Subscribe
+from roost.wire.queue import QueueQuery, QueueRequest
+
+ACCEPTS = {
+    Role.USER: QueueRequest,
+    Role.ADMIN: QueueRequest,
+    Role.STARTD: Report,
+    Role.NEGOTIATOR: Subscribe | Proposals,
+    Role.SHADOW: ConfirmLogs | ShadowReady,
+}
+_CHORE_SECONDS = 1.0
+# How long a stopping schedd waits for shadows to write the last log entries. They keep until its next start.
+_LAST_LOGS_SECONDS = 3.0
+
+log = structlog.get_logger()
+
+
+async def serve(daemon: Daemon[QueueSettings]) -> None:
+    history = History(daemon.folder / "history.sqlite")
+    ledger = Ledger(daemon, Queue, Event)
+    queue = await ledger.open(apply)
+    history.absorb(queue)
+    schedd = Schedd(queue, daemon.settings, history.submission, time.time())
+    if not queue.id:
+        schedd.books.record(QueueCreated(time.time(), os.urandom(8).hex()))
+    inquiries = Inquiries(schedd.books, history)
+    chores_at = 0.0
+    leave_by = None
+    daemon.tell_master(Ready())
+
+    while leave_by is None or (queue.outboxes and time.time() < leave_by):
+        due_at = min(at for at in (schedd.due_at(), inquiries.due_at(), chores_at) if at is not None)
+        items = await daemon.inbox.take(min(due_at - time.time(), _CHORE_SECONDS))
+        now = time.time()
+        questions = []
+        for item in items:
+            match item:
+                case Envelope(_, message, reply_to) if isinstance(message, QueueQuery):
+                    questions += [item] if reply_to else []
+                case Envelope():
+                    schedd.handle(item, now)
+                case Connected():
+                    schedd.connected()
+                case Reconfigured():
+                    schedd.reconfigure(daemon.settings)
+                case Stop():
+                    leave_by = leave_by or now + _LAST_LOGS_SECONDS
+        events, outgoing = schedd.settle(now)
+        await ledger.commit(events)
+        await daemon.link.send(outgoing)
+        await daemon.link.send(inquiries.answer(questions, now))
+        if schedd.stopped:
+            leave_by = leave_by or now + _LAST_LOGS_SECONDS
+        if not 0 < chores_at - now <= _CHORE_SECONDS or len(queue.departed_jobs) > 1000:
+            chores_at = now + _CHORE_SECONDS
+            await ledger.collect_snapshot()
+            if _archive(inquiries, history, sync=ledger.snapshot_due) and ledger.snapshot_due:
+                ledger.begin_snapshot()
+
+    schedd.switch("the schedd", stopping=False)
+    await ledger.commit(schedd.books.uncommitted)
+    if _archive(inquiries, history, sync=True):
+        await ledger.close()
+    history.close()
+
+
+def _archive(inquiries: Inquiries, history: History, sync: bool) -> bool:
+    """A snapshot lets the journal forget jobs, so history must have them on disk first."""
+    try:
+        inquiries.archive()
+        if sync:
+            history.sync()
+    except sqlite3.Error as error:
+        log.error("cannot write the job history; finished jobs wait in the journal", cause=str(error))
+        return False
+    return True

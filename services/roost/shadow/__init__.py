@@ -1,0 +1,4 @@
+"""A shadow works on one user's files, with only that user's rights.
+
+It hears numbered log entries from the schedd, appends each to its job log exactly once, and confirms them.
+"""

@@ -1,0 +1,116 @@
+"""Appends to job logs exactly once, whenever this process or the machine dies.
+
+Before a batch is written, an intent on disk records its bytes and how long each file was. After a crash the
+files are compared with the intent, and only what is missing is added. Other programs may share the files.
+"""
+
+import errno
+import os
+import stat
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from roost.formats.eventlog import LogFormat, format_event
+from roost.runtime.files import replace_durably, sync_folder
+from roost.wire.errors import RoostError
+from roost.wire.joblog import ConfirmLogs, WriteLogs
+from roost.wire.message import Record
+
+FORMAT = 1
+# These pass, so the batch is tried again. Any other failure is reported, and its entries are given up.
+_PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+
+
+class Addition(Record, frozen=True):
+    path: str
+    offset: int
+    content: bytes
+
+
+class Intent(Record, frozen=True):
+    format: int
+    queue_id: str = ""
+    last: int = -1
+    # Emptied once they are all on disk.
+    additions: list[Addition] = []
+
+
+class LogWriter:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "intent"
+        stored = self._path.read_bytes() if self._path.exists() else None
+        self._intent = msgspec.msgpack.decode(stored, type=Intent) if stored else Intent(FORMAT)
+        if self._intent.format > FORMAT:
+            raise RoostError(f"{self._path} has format {self._intent.format}, from a later release of Roost")
+
+    def write(self, batch: WriteLogs, form: LogFormat) -> ConfirmLogs:
+        """OSError if it should be tried again later."""
+        failures = self.finish(resuming=True)
+        done = self._intent.last if batch.queue_id == self._intent.queue_id else -1
+        texts: dict[str, list[str]] = {}
+        for entry in batch.entries:
+            if entry.number > done:
+                text = format_event(entry.event, replace(form, syntax="xml") if entry.xml else form)
+                texts.setdefault(entry.path, []).append(text)
+        if texts:
+            additions = [
+                Addition(path, _size(path), "".join(parts).encode()) for path, parts in texts.items()
+            ]
+            self._store(Intent(FORMAT, batch.queue_id, batch.entries[-1].number, additions))
+            failures |= self.finish(resuming=False)
+        return ConfirmLogs(batch.entries[-1].number, failures)
+
+    def finish(self, resuming: bool) -> dict[str, str]:
+        """Carries out the stored intent, and says which files could not be written."""
+        failures = {}
+        for addition in self._intent.additions:
+            try:
+                _append(addition, resuming)
+            except ValueError as error:
+                failures[addition.path] = str(error)
+            except OSError as error:
+                if error.errno in _PASSING:
+                    raise
+                failures[addition.path] = error.strerror or str(error)
+        if self._intent.additions:
+            self._store(replace(self._intent, additions=[]))
+        return failures
+
+    def _store(self, intent: Intent) -> None:
+        replace_durably(self._path, msgspec.msgpack.encode(intent))
+        self._intent = intent
+
+
+def _size(path: str) -> int:
+    try:
+        return os.stat(path).st_size
+    except (OSError, ValueError):
+        return 0
+
+
+def _append(addition: Addition, resuming: bool) -> None:
+    # Without O_NONBLOCK, a log that is a named pipe would stop every other log.
+    file = os.open(addition.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o666)
+    try:
+        regular = stat.S_ISREG(os.fstat(file).st_mode)
+        missing = _missing(addition) if resuming and regular else addition.content
+        while missing:
+            missing = missing[os.write(file, missing) :]
+        if regular:
+            os.fdatasync(file)
+            if addition.offset == 0:
+                sync_folder(Path(addition.path).parent)
+    finally:
+        os.close(file)
+
+
+def _missing(addition: Addition) -> bytes:
+    with open(addition.path, "rb") as file:
+        file.seek(addition.offset)
+        since = file.read()
+    content = addition.content
+    if content in since:
+        return b""
+    return content[len(since) :] if content.startswith(since) else content
