@@ -7,11 +7,8 @@ descendant left, which `wait4` tells without a look at /proc.
 import enum
 import math
 import os
-import resource
 import signal
 import time
-import traceback
-from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
@@ -21,6 +18,7 @@ from roost.starter.job import Job, JobError
 from roost.starter.meter import Meter
 from roost.starter.scratch import Scratch
 from roost.starter.spawn import spawn
+from roost.starter.transfer import Transfer
 from roost.wire.execution import Launch
 from roost.wire.jobs import End, Ending, Eviction, HoldCode
 from roost.wire.starter import Progress, Run, Steer
@@ -56,7 +54,7 @@ class Execution:
         self._stage = Stage.RUNNING
         self._leader = 0
         self._status: int | None = None
-        self._verdict_pipe = -1
+        self._transfer: Transfer | None = None
         self._inputs: sandbox.Listing = {}
         self._exit = Ending(End.EXITED)
         self._serial = run.steer.serial
@@ -82,11 +80,12 @@ class Execution:
         try:
             self._scratch.prepare(self.run.ad)
             if self._job.sandboxed:
-                self._transfer(Stage.FILLING, lambda: sandbox.fill(self._job, self._scratch.path))
+                steps = sandbox.fill(self._job, self._scratch.path)
+                self._move_files(Stage.FILLING, steps, HoldCode.INPUT_TRANSFER, now)
             else:
-                self._spawn(now)
+                self._spawn()
         except JobError as error:
-            self._end(error.ending, now)
+            self._fail(error, now)
         except OSError as error:
             self._end(
                 Ending(End.REFUSED, reason=f"cannot prepare {self._scratch.path}: {error.strerror}"), now
@@ -181,7 +180,7 @@ class Execution:
         try:
             while (ended := os.wait4(-1, os.WNOHANG))[0]:
                 if self._stage is Stage.RUNNING:
-                    self.meter.charge(ended[2], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+                    self.meter.charge(ended[2])
                 if ended[0] == self._leader and self._status is None:
                     self._status = ended[1]
         except ChildProcessError:
@@ -190,27 +189,30 @@ class Execution:
             try:
                 self._next_stage(status, now)
             except JobError as error:
-                self._end(error.ending, now)
+                self._fail(error, now)
 
     def _next_stage(self, status: int, now: float) -> None:
-        if self._stage is Stage.RUNNING:
+        stage, transfer, self._transfer = self._stage, self._transfer, None
+        if stage is Stage.RUNNING:
             self._exit = _exit_of(status)
-            failure = None
-        else:
-            failure = self._verdict(status)
-        if self._eviction and self._cut_short and (self._stage is not Stage.EMPTYING or status):
-            eviction = self._eviction
+        failure = None
+        try:
+            if transfer:
+                transfer.conclude(status)
+        except JobError as error:
+            failure = error
+        if (eviction := self._eviction) and self._cut_short and (stage is not Stage.EMPTYING or failure):
             fields = {"reason": eviction.reason, "code": eviction.code, "subcode": eviction.subcode}
             self._end(msgspec.structs.replace(self._exit, kind=End.EVICTED, **fields), now)
         elif failure:
-            self._end(self._with_sandbox_kept(failure) if self._stage is Stage.EMPTYING else failure, now)
-        elif self._stage is Stage.FILLING:
+            raise failure
+        elif stage is Stage.FILLING:
             with suppress(OSError):
                 self._inputs = sandbox.list_files(self._scratch.path)
-            self._spawn(now)
-            self.news_due = now
-        elif self._stage is Stage.RUNNING and self._wants_output():
-            self._transfer(Stage.EMPTYING, lambda: sandbox.empty(self._job, self._scratch.path, self._inputs))
+            self._spawn()
+        elif stage is Stage.RUNNING and self._wants_output():
+            steps = sandbox.empty(self._job, self._scratch.path, self._inputs)
+            self._move_files(Stage.EMPTYING, steps, HoldCode.OUTPUT_TRANSFER, now)
         else:
             self._end(self._exit, now)
 
@@ -220,48 +222,24 @@ class Execution:
         only_on_success = self._job.text("whentotransferoutput").upper() == "ON_SUCCESS"
         return not only_on_success or self._exit.exit_code == (self._job.value("jobsuccessexitcode") or 0)
 
-    def _spawn(self, now: float) -> None:
+    def _spawn(self) -> None:
         self._stage = Stage.RUNNING
         self._leader = spawn(self._job, self._scratch.path, self._marker)
         self.launch = Launch(self._leader, self.run.slot, self._scratch.path)
+        self.news_due = min(self.news_due, time.monotonic() + _QUIET_SECONDS)
 
-    def _transfer(self, stage: Stage, copy: Callable[[], None]) -> None:
+    def _move_files(self, stage: Stage, steps: sandbox.Steps, code: HoldCode, now: float) -> None:
         self._stage = stage
-        try:
-            self._verdict_pipe, writer = os.pipe()
-            self._leader = os.fork()
-        except OSError as error:
-            failure = JobError(self._transfer_code, "cannot start the file transfer", error).ending
-            self._end(
-                self._with_sandbox_kept(failure) if stage is Stage.EMPTYING else failure, time.monotonic()
-            )
-            return
-        if self._leader == 0:
-            try:
-                # The startd must see the starter's connection end when the starter does.
-                signal.set_wakeup_fd(-1)
-                os.dup2(writer, 0)
-                os.closerange(3, os.sysconf("SC_OPEN_MAX"))
-                copy()
-                os._exit(0)
-            except JobError as error:
-                os.write(0, msgspec.msgpack.encode(error.ending))
-            except BaseException:
-                traceback.print_exc()
-            finally:
-                os._exit(1)
-        os.close(writer)
+        transfer = Transfer(steps, code)
+        if transfer.child:
+            self._transfer, self._leader = transfer, transfer.child
+        else:
+            self._next_stage(0, now)
 
-    @property
-    def _transfer_code(self) -> HoldCode:
-        return HoldCode.INPUT_TRANSFER if self._stage is Stage.FILLING else HoldCode.OUTPUT_TRANSFER
-
-    def _verdict(self, status: int) -> Ending | None:
-        with open(self._verdict_pipe, "rb") as pipe:
-            said = pipe.read()
-        if said:
-            return msgspec.msgpack.decode(said, type=Ending)
-        return JobError(self._transfer_code, "the file transfer was interrupted").ending if status else None
+    def _fail(self, error: JobError, now: float) -> None:
+        self._end(
+            self._with_sandbox_kept(error.ending) if self._stage is Stage.EMPTYING else error.ending, now
+        )
 
     def _with_sandbox_kept(self, failure: Ending) -> Ending:
         self.meter.measure_disk()

@@ -18,8 +18,6 @@ _PEAK_SLACK_KIB = 1024
 class Meter:
     def __init__(self, scratch: Scratch, now: float) -> None:
         self.due = now + _FIRST_SAMPLE_SECONDS
-        # Whether the job left anything in its scratch folder; known once it has finished.
-        self.littered = False
         self._scratch = scratch
         self._began = self._disk_due = now
         self._ended: float | None = None
@@ -47,11 +45,11 @@ class Meter:
         self._stopped_seconds += now - (self._stopped_since or now)
         self._stopped_since = None
 
-    def charge(self, used: resource.struct_rusage, own_peak_kib: int) -> None:
+    def charge(self, used: resource.struct_rusage) -> None:
         self._reaped_user += used.ru_utime
         self._reaped_system += used.ru_stime
         # A child's peak is never below that of the process that spawned it, so a lesser one says nothing.
-        if used.ru_maxrss > own_peak_kib + _PEAK_SLACK_KIB:
+        if used.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + _PEAK_SLACK_KIB:
             self._memory_kib = max(self._memory_kib, used.ru_maxrss)
 
     def sample(self, now: float) -> list[tree.Process]:
@@ -71,6 +69,5 @@ class Meter:
 
     def finish(self, now: float) -> None:
         self._ended = now
-        self.littered = not self._scratch.is_empty()
-        if self.littered:
+        if not self._scratch.inspect():
             self.measure_disk()

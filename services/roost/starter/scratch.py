@@ -57,6 +57,7 @@ class Scratch:
         self._job_text, self._machine_text = _AdText(), _AdText()
         self._machine_content = b""
         self._files: dict[str, _AdFile] = {}
+        self._as_new = False
 
     def make(self) -> None:
         self._close()
@@ -65,9 +66,10 @@ class Scratch:
         self._files = {name: _AdFile(f"{self.path}/{name}") for name in (JOB_AD, MACHINE_AD)}
 
     def prepare(self, job: Attributes) -> None:
-        if not self._untouched():
+        if not self._as_new and not self.inspect():
             self.remove()
             self.make()
+        self._as_new = False
         self._files[JOB_AD].write(self._job_text.of(job))
         self._files[MACHINE_AD].write(self._machine_content)
 
@@ -81,9 +83,27 @@ class Scratch:
                 draft.write_bytes(self._machine_content)
                 draft.replace(draft.with_name(MACHINE_AD))
 
-    def is_empty(self) -> bool:
-        """Whether it holds nothing of the job's."""
-        return self._untouched()
+    def inspect(self) -> bool:
+        """Whether it is as it was made. No job may be running."""
+        try:
+            with os.scandir(self.path) as entries:
+                found = {entry.name: entry.inode() for entry in entries}
+        except OSError:
+            found = {}
+        ours = {name: file.inode for name, file in self._files.items()}
+        self._as_new = bool(found) and found == ours and os.access(self.path, os.W_OK)
+        return self._as_new
+
+    def clear(self) -> None:
+        """Removes what the last job left."""
+        if self._as_new:
+            return
+        try:
+            for name in os.listdir(self.path):
+                if name not in self._files:
+                    os.unlink(f"{self.path}/{name}")
+        except OSError:
+            self.remove()
 
     def disk_kib(self) -> int:
         blocks = 0
@@ -105,14 +125,6 @@ class Scratch:
         if os.path.isdir(self.path):
             _unlock(self.path)
             shutil.rmtree(self.path, ignore_errors=True)
-
-    def _untouched(self) -> bool:
-        try:
-            with os.scandir(self.path) as entries:
-                found = {entry.name: entry.inode() for entry in entries}
-        except OSError:
-            return False
-        return bool(found) and found == {name: file.inode for name, file in self._files.items()}
 
     def _close(self) -> None:
         while self._files:

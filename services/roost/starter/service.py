@@ -31,6 +31,8 @@ from roost.wire.starter import (
 
 # Syncing costs more than a trivial job does. So the logbook is synced only once this much is at stake.
 _UNSYNCED_SECONDS = 1.0
+# A result that the schedd commits within this time needs no sync of ours.
+_ACKNOWLEDGEMENT_SECONDS = 0.05
 
 
 def serve_starter(connection: socket.socket, folder: Path, execute: Path) -> None:
@@ -176,9 +178,8 @@ class Starter:
         self._send(frame(progress))
         if progress.ending:
             if progress.usage.wall_seconds >= _UNSYNCED_SECONDS:
-                self._sync_due = now
-            if execution.meter.littered:
-                self._scratch.remove()
+                self._sync_due = now + _ACKNOWLEDGEMENT_SECONDS
+            self._scratch.clear()
 
     def _send(self, data: bytes) -> None:
         if self._connection is None:

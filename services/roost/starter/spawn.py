@@ -27,7 +27,13 @@ _THREAD_VARIABLES = (
 # Programs make sockets under TMPDIR, and a socket's whole path must fit in 108 bytes.
 _LONGEST_TMPDIR = 64
 _JAVA_UNIVERSE = 10
+# Appending, so that one file under two names gets all of both.
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_STREAMS = (
+    ("in", os.O_RDONLY, HoldCode.CANNOT_OPEN_INPUT, "input"),
+    ("out", _WRITING, HoldCode.CANNOT_OPEN_OUTPUT, "output"),
+    ("err", _WRITING, HoldCode.CANNOT_OPEN_OUTPUT, "error"),
+)
 _NULL = os.open(os.devnull, os.O_RDWR)
 
 
@@ -55,7 +61,10 @@ def spawn(job: Job, scratch: str, marker: str) -> int:
             os.chdir(cwd)
         except (OSError, ValueError) as error:
             raise JobError(HoldCode.BAD_INITIAL_DIRECTORY, f"cannot enter {cwd}", error) from None
-        _open_streams(job, iwd, streams)
+        for key, flags, code, name in _STREAMS:
+            # A stream that is not transferred belongs to the sandbox.
+            folder = cwd if job.lookup(f"transfer{key}") is False else iwd
+            streams.append(_open(job.text(key), folder, flags, code, name))
         actions = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(streams)]
         return os.posix_spawn(program, argv, environment, file_actions=actions, setpgroup=0)
     except (OSError, ValueError) as error:
@@ -68,17 +77,10 @@ def spawn(job: Job, scratch: str, marker: str) -> int:
             os.close(descriptor)
 
 
-def _open_streams(job: Job, iwd: str, streams: list[int]) -> None:
-    streams.append(_open(job.text("in"), iwd, os.O_RDONLY, HoldCode.CANNOT_OPEN_INPUT, "input"))
-    # Both append, so that one file under two names gets all of both.
-    streams.append(_open(job.text("out"), iwd, _WRITING, HoldCode.CANNOT_OPEN_OUTPUT, "output"))
-    streams.append(_open(job.text("err"), iwd, _WRITING, HoldCode.CANNOT_OPEN_OUTPUT, "error"))
-
-
-def _open(name: str, iwd: str, flags: int, code: HoldCode, stream: str) -> int:
+def _open(name: str, folder: str, flags: int, code: HoldCode, stream: str) -> int:
     if not name or name == os.devnull:
         return _NULL
-    path = os.path.join(iwd, name)
+    path = os.path.join(folder, name)
     try:
         # A named pipe with nobody at its other end must not hang the starter.
         descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
