@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 import structlog
 
-from roost.formats.config.detected import DETECTORS
 from roost.formats.settings.machine import MachineSettings
+from roost.formats.settings.sources import account_name
 from roost.runtime.daemon import Daemon, Reconfigured
 from roost.runtime.files import replace_durably
 from roost.runtime.inbox import Inbox
@@ -37,6 +37,8 @@ ACCEPTS = {
 
 _ADVERTISE_SECONDS = 0.1
 _REPEAT_SECONDS = 2.0
+# A heartbeat repeats the last offer, as new readings would make the negotiator match the machine afresh.
+_OFFER_LIFE_SECONDS = 60.0
 # How long a fast shutdown waits for acknowledgements, and for jobs that even SIGKILL does not end.
 _FAST_RESULTS_SECONDS = 2.0
 _FAST_JOBS_SECONDS = 30.0
@@ -63,7 +65,7 @@ class _Startd:
         self.standing_file = daemon.folder / "orders.json"
         if cause := self.choose_execute():
             raise RoostError(cause)
-        now, account = time.time(), str(DETECTORS["username"]())
+        now, account = time.time(), account_name()
         standing = _read_standing(self.standing_file)
         self.machine = whole.boot(
             daemon.address.name, account, daemon.settings, standing, self.read(now), now
@@ -71,7 +73,8 @@ class _Startd:
         self.inventory_due = self.connected = self.ready = False
         # On the monotonic clock; the core's own deadlines are on the calendar's.
         self.poll_at = time.monotonic() + daemon.settings.polling_seconds
-        self.offered_at = self.advertised_at = -math.inf
+        self.offer = ads.offer(self.machine)
+        self.offered_at = self.offer_made_at = self.advertised_at = -math.inf
         self.repeat_at = self.fast_since = self.jobless_since = math.inf
         self.overdue: set[AttemptId] = set()
 
@@ -195,8 +198,10 @@ class _Startd:
             outgoing.append(Outgoing(SCHEDD, report))
         self.inventory_due = False
         if machine.offer_due or clock >= self.offered_at + HEARTBEAT_SECONDS:
+            if machine.offer_due or clock >= self.offer_made_at + _OFFER_LIFE_SECONDS:
+                self.offer, self.offer_made_at = ads.offer(machine), clock
             machine.offer_due, self.offered_at = False, clock
-            outgoing.append(Outgoing(NEGOTIATOR, ads.offer(machine)))
+            outgoing.append(Outgoing(NEGOTIATOR, self.offer))
         if clock >= self.advertised_at + (_ADVERTISE_SECONDS if machine.advertise_due else HEARTBEAT_SECONDS):
             machine.advertise_due, self.advertised_at = False, clock
             outgoing.append(Outgoing(COLLECTOR, ads.advertise(machine, time.time())))

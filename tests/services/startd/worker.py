@@ -1,10 +1,7 @@
 """A real startd on a real bus, with the test in the place of the master and of the pool's other daemons."""
 
 import asyncio
-import getpass
 import json
-import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -19,6 +16,8 @@ from roost.formats.arguments import join_arguments
 from roost.formats.config import load_config
 from roost.formats.home import Home
 from roost.formats.settings.machine import read_machine_settings
+from roost.formats.settings.sources import account_name
+from roost.master.program import find_nats_server
 from roost.wire.addresses import COLLECTOR, NEGOTIATOR, SCHEDD, Address, Role
 from roost.wire.bus import Bus
 from roost.wire.execution import ClaimTerms, Orders, Report, Start, Wish
@@ -34,8 +33,7 @@ PATIENCE_SECONDS = 20
 
 @contextmanager
 def nats_server(folder):
-    program = os.environ.get("ROOST_NATS_SERVER") or shutil.which("nats-server")
-    command = [program, "-a", "127.0.0.1", "-p", "-1", "--ports_file_dir", folder]
+    command = [find_nats_server(print), "-a", "127.0.0.1", "-p", "-1", "--ports_file_dir", folder]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
         try:
             deadline = time.monotonic() + PATIENCE_SECONDS
@@ -131,7 +129,7 @@ class Worker:
 
     def job(self, proc, script, cpus=1, claim=None, **ad):
         ad = {
-            "Owner": getpass.getuser(),
+            "Owner": account_name(),
             "Iwd": str(self.folder),
             "Cmd": "/bin/sh",
             "Arguments": join_arguments(["-c", script]),

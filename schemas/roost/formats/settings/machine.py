@@ -175,7 +175,7 @@ def _expressions(config: Config, prefix: str, listed: list[str]) -> dict[str, At
     return {
         "SlotWeight" if name == "SLOT_WEIGHT" else name: value
         for name in (*_POLICY, *(name for name in listed if name.lower() not in policy))
-        if (value := config.expression(prefix + name)) is not None
+        if (value := config.expression(prefix + name.upper())) is not None
     }
 
 

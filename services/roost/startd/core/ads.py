@@ -183,7 +183,7 @@ def claim_ad(machine: Machine, claim: Claim, now: float) -> Attributes:
     if claim.name != claim.terms.slot:
         ad |= {"SlotType": "Dynamic", "DynamicSlot": True, "ParentSlotId": ad.get("SlotID", 0)}
     if machine.asks_if_movable:
-        ad["CanRunElsewhere"] = claim.movable
+        ad["CanRunElsewhere"] = claim.terms.id in machine.movable
     return ad
 
 
@@ -248,10 +248,11 @@ def unclaimed(total: Resources, claims: Iterable[Claim]) -> Resources:
 
 
 def offer(machine: Machine) -> Offer:
-    slots = [
-        SlotOffer(slot.name, slot.resources, slot.settings.partitionable, slot_ad(machine, slot, {}))
-        for slot in machine.slots.values()
-    ]
+    slots = []
+    for slot in machine.slots.values():
+        # Whatever START says, a slot in the Owner state would refuse what it was matched with.
+        ad = slot_ad(machine, slot, {}) | ({"Start": False} if slot.is_owner else {})
+        slots.append(SlotOffer(slot.name, slot.resources, slot.settings.partitionable, ad))
     worklife = machine.settings.worklife_seconds
     return Offer(
         machine.ad, slots, worklife, machine.accepting, machine.confirmed_revision, machine.asks_if_movable

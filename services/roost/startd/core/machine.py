@@ -221,9 +221,11 @@ def publish(machine: Machine, script: str, tag: str, publication: Publication, n
 
 
 def note_movable(machine: Machine, movable: Movable, now: float) -> None:
-    for claim_id, can_move in movable.claims.items():
-        if (claim := machine.claims.get(claim_id)) and claim.movable != can_move:
-            claim.movable, machine.advertise_due = can_move, True
-            if claim.attempt:
-                apply_policy(machine, claim.attempt, now)
+    old = machine.movable
+    machine.movable = {claim for claim in old if claim in machine.claims and claim not in movable.claims}
+    machine.movable.update(claim for claim, can_move in movable.claims.items() if can_move)
+    for claim_id in sorted(old ^ machine.movable):
+        if (claim := machine.claims.get(claim_id)) and claim.attempt:
+            machine.advertise_due = True
+            apply_policy(machine, claim.attempt, now)
     share_cores(machine, now)

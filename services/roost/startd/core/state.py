@@ -103,7 +103,6 @@ class Claim:
     attempt: "Attempt | None" = None
     # It ends with its attempt.
     released: bool = False
-    movable: bool = False
     load: float = 0.0
     # What its jobs find in .machine.ad; None when that must be made again.
     description: Describe | None = None
@@ -194,6 +193,8 @@ class Machine:
     # Attempts that need cores which others still hold, oldest first.
     waiting: dict[Attempt, None] = field(default_factory=dict)
     anyone_making_way: bool = False
+    # Claims whose jobs could run elsewhere. Word of one may come before its first Start.
+    movable: set[int] = field(default_factory=set)
     # By script and the tag that it gave the ad.
     published: dict[tuple[str, str], Publication] = field(default_factory=dict)
     job_load: float = 0.0
