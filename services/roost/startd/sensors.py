@@ -3,14 +3,14 @@
 import os
 import time
 from contextlib import suppress
-from glob import glob
 from pathlib import Path
 
 import psutil
 
 from roost.startd.core.state import Readings
 
-_TERMINALS = ("/dev/pts/[0-9]*", "/dev/tty[0-9]*")
+# The virtual consoles that a keyboard can switch to.
+_CONSOLES = [f"/dev/tty{number}" for number in range(1, 13)]
 # A PS/2 keyboard or mouse, as in most laptops, interrupts whichever program is reading it.
 _INPUT_CONTROLLER = "i8042"
 
@@ -24,7 +24,7 @@ class Sensors:
         if self._interrupts and (interrupts := _input_interrupts()) != self._interrupts:
             self._interrupts, self._console_used = interrupts, now
         console_used = max(self._console_used, _last_read(console_devices))
-        keyboard_used = max(console_used, _last_read([path for names in _TERMINALS for path in glob(names)]))
+        keyboard_used = max(console_used, _last_read(_CONSOLES + _terminals()))
         free_kib = 0
         with suppress(OSError):
             space = os.statvfs(execute)
@@ -38,6 +38,13 @@ class Sensors:
             clock_day=(clock.tm_wday + 1) % 7,
             clock_minute=clock.tm_hour * 60 + clock.tm_min,
         )
+
+
+def _terminals() -> list[str]:
+    try:
+        return [f"/dev/pts/{name}" for name in os.listdir("/dev/pts") if name.isdecimal()]
+    except OSError:
+        return []
 
 
 def _last_read(paths: list[str]) -> float:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import anyio.to_thread
 import msgspec
 import structlog
 
@@ -106,7 +107,7 @@ class _Startd:
                     self.handle(item, time.time())
             clock = time.monotonic()
             self.keep_time(clock)
-            self.carry_out()
+            await self.carry_out()
             await self.speak(clock)
             give_up_at = self.give_up_at(clock)
             if clock >= give_up_at:
@@ -120,7 +121,7 @@ class _Startd:
             # Timers count in milliseconds, and one that fires early would spin.
             timeout = max(0.001, wake_at - clock)
         whole.sign_off(machine)
-        self.carry_out()
+        await self.carry_out()
         await self.starters.close()
         if machine.attempts or machine.results:
             log.warning(
@@ -177,18 +178,17 @@ class _Startd:
         if machine.results and self.repeat_at == math.inf:
             self.repeat_at = clock + _REPEAT_SECONDS / 2
 
-    def carry_out(self) -> None:
-        for_starters = []
-        for instruction in self.machine.take_instructions():
-            if not isinstance(instruction, Store):
-                for_starters.append(instruction)
-                continue
+    async def carry_out(self) -> None:
+        instructions = self.machine.take_instructions()
+        self.starters.carry_out([each for each in instructions if not isinstance(each, Store)])
+        if stores := [each for each in instructions if isinstance(each, Store)]:
             try:
-                replace_durably(self.standing_file, msgspec.json.encode(instruction.standing))
+                await anyio.to_thread.run_sync(
+                    replace_durably, self.standing_file, msgspec.json.encode(stores[-1].standing)
+                )
             except OSError as error:
                 # A full disk is a common reason for a drain, and the negotiator repeats its orders.
                 log.error("cannot store the pool's orders", cause=str(error))
-        self.starters.carry_out(for_starters)
 
     async def speak(self, clock: float) -> None:
         if not self.connected:
@@ -197,7 +197,8 @@ class _Startd:
         if report := attempts.inventory(machine) if self.inventory_due else attempts.report(machine):
             outgoing.append(Outgoing(SCHEDD, report))
         self.inventory_due = False
-        if machine.offer_due or clock >= self.offered_at + HEARTBEAT_SECONDS:
+        # An offer that cannot confirm the orders yet would only make the negotiator repeat them.
+        if (machine.offer_due and not machine.in_flight) or clock >= self.offered_at + HEARTBEAT_SECONDS:
             if machine.offer_due or clock >= self.offer_made_at + _OFFER_LIFE_SECONDS:
                 self.offer, self.offer_made_at = ads.offer(machine), clock
             machine.offer_due, self.offered_at = False, clock

@@ -13,6 +13,8 @@ _LONGEST_SAMPLE_SECONDS = 3.0
 _DISK_WALK_RATIO = 200
 # The kernel's counts of resident pages are approximate.
 _PEAK_SLACK_KIB = 1024
+# Kept from job to job, since reading every process of a large machine takes many milliseconds.
+_STRANGERS: tree.Strangers = set()
 
 
 class Meter:
@@ -25,7 +27,6 @@ class Meter:
         self._stopped_seconds = 0.0
         self._reaped_user = self._reaped_system = self._user = self._system = 0.0
         self._memory_kib = self._disk_kib = 0
-        self._strangers: set[int] = set()
 
     def usage(self, now: float) -> Usage:
         now = self._ended or now
@@ -53,7 +54,7 @@ class Meter:
             self._memory_kib = max(self._memory_kib, used.ru_maxrss)
 
     def sample(self, now: float) -> list[tree.Process]:
-        processes = tree.descendants(strangers=self._strangers)
+        processes = tree.descendants(strangers=_STRANGERS)
         self._user = max(self._user, self._reaped_user + sum(p.user_seconds for p in processes))
         self._system = max(self._system, self._reaped_system + sum(p.system_seconds for p in processes))
         self._memory_kib = max(self._memory_kib, sum(p.resident_kib for p in processes))

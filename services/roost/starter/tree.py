@@ -12,6 +12,9 @@ _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
 _prctl = ctypes.CDLL(None, use_errno=True).prctl
 
+# Pids, each with the inode of its folder in /proc, which a later process of that number does not share.
+Strangers = set[tuple[int, int]]
+
 
 class Process(NamedTuple):
     pid: int
@@ -54,19 +57,19 @@ def read_process(pid: int) -> Process | None:
     )
 
 
-def descendants(sparing: Collection[int] = (), strangers: set[int] | None = None) -> list[Process]:
+def descendants(sparing: Collection[int] = (), strangers: Strangers | None = None) -> list[Process]:
     """Parents come before their children. The children in `sparing` are left out, with all below them.
 
-    `strangers` remembers between calls which pids are outside the tree, so that they are not read again.
-    A pid that is reused in between is then missed: good enough to measure, but not to signal.
+    `strangers` remembers between calls who is outside the tree, so that they are not read again.
     """
-    pids = {int(name) for name in os.listdir("/proc") if name.isdigit()}
+    with os.scandir("/proc") as entries:
+        inodes = {int(entry.name): entry.inode() for entry in entries if entry.name.isdigit()}
     if strangers is None:
         strangers = set()
-    strangers &= pids
+    strangers.intersection_update(inodes.items())
     children: dict[int, list[Process]] = {}
-    known = strangers | {0}
-    for pid in pids - strangers:
+    known = {0, *(pid for pid, _ in strangers)}
+    for pid in inodes.keys() - known:
         if process := read_process(pid):
             children.setdefault(process.parent, []).append(process)
             known.add(pid)
@@ -75,7 +78,7 @@ def descendants(sparing: Collection[int] = (), strangers: set[int] | None = None
         found += children.pop(process.pid, [])
     # One whose parent ended during the scan may yet turn out to be ours.
     if known.issuperset(children):
-        strangers.update(process.pid for family in children.values() for process in family)
+        strangers.update((other.pid, inodes[other.pid]) for family in children.values() for other in family)
     return found
 
 

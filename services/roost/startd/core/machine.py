@@ -118,7 +118,8 @@ def _apply_policies(machine: Machine, now: float) -> None:
     busy = {attempt.claim.terms.slot for attempt in machine.attempts.values()}
     for slot in machine.slots.values():
         _judge_slot(machine, slot, slot.name in busy, now)
-    ads.refresh(machine, now)
+    if machine.folded_ad["isowner"] != all(slot.is_owner for slot in machine.slots.values()):
+        ads.refresh(machine, now)
     for attempt in list(machine.attempts.values()):
         apply_policy(machine, attempt, now)
     share_cores(machine, now)
