@@ -112,7 +112,9 @@ def mind_running_jobs(haste: Haste | None) -> None:
     """Refuses to go on unless told what is to become of them."""
     try:
         ads = with_pool(
-            lambda pool: pool.jobs(constraint="CurrentHosts > 0", attributes=["ClusterId", "ProcId"])
+            lambda pool: pool.jobs(
+                constraint="CurrentHosts > 0 && IsWorkflow =!= true", attributes=["ClusterId", "ProcId"]
+            )
         )
     except UnreachableError as error:
         if haste is None:

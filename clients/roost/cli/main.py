@@ -10,6 +10,7 @@ VERBS = {
         "run": ("run", "run one command on the pool, here and now"),
         "submit": ("submit", "queue the jobs of an HTCondor submit file"),
         "wait": ("wait", "wait until jobs have finished"),
+        "dag": ("dag", "check a DAG file"),
     },
     "Look": {
         "q": ("listing", "list queued and running jobs"),

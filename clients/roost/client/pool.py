@@ -43,12 +43,12 @@ class AsyncPool:
         self.home = Home.locate() if home is None else Home(Path(os.path.abspath(home)))
         self._start = start
         self._say = say
-        self._session = Session(self.home)
+        self.session = Session(self.home)
         self._context: SubmitContext | None = None
 
     async def __aenter__(self) -> Self:
         try:
-            await self._session.connect()
+            await self.session.connect()
         except NoPoolError:
             if not self._start:
                 raise
@@ -56,11 +56,11 @@ class AsyncPool:
 
             if await asyncio.to_thread(Master(self.home, self._say).bring_up, last_launch(self.home)):
                 self._say(f"Started a personal pool in {self.home.root}; `roost down` stops it.")
-            await self._session.connect()
+            await self.session.connect()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+        await self.session.close()
 
     async def submit(
         self,
@@ -79,10 +79,10 @@ class AsyncPool:
         description = self._describe(jobs, count, items, macros)
         key = key or os.urandom(12).hex()
         while True:
-            reserved = await self._session.ask(SCHEDD, queue.ReserveCluster(), queue.ClusterReserved)
+            reserved = await self.session.ask(SCHEDD, queue.ReserveCluster(), queue.ClusterReserved)
             table, warnings = description.jobs(reserved.cluster)
             try:
-                reply = await self._session.ask(
+                reply = await self.session.ask(
                     SCHEDD, queue.SubmitJobs(key, reserved.cluster, table), Accepted, 300
                 )
             except UnreachableError as error:
@@ -108,7 +108,7 @@ class AsyncPool:
         names = None if attributes is None else list(attributes)
         while limit is None or limit > 0:
             request = queue.ListJobs(chosen, finished, names, limit=limit, cursor=cursor)
-            page = await self._session.ask(SCHEDD, request, queue.JobPage)
+            page = await self.session.ask(SCHEDD, request, queue.JobPage)
             ads = [group.common | row for group in page.groups for row in group.rows]
             yield ads
             if (cursor := page.cursor) is None:
@@ -168,12 +168,12 @@ class AsyncPool:
 
     async def why(self, job: OneId) -> list[Story]:
         """Why a job is in its state. For a cluster, one job in each state is explained."""
-        stories = (await self._session.ask(SCHEDD, queue.ExplainJob(target(job)), queue.Stories)).stories
+        stories = (await self.session.ask(SCHEDD, queue.ExplainJob(target(job)), queue.Stories)).stories
         for story in stories:
             if story.waiting_as:
                 question = sharing.ExplainWait(story.job, *story.waiting_as)
                 try:
-                    found = await self._session.ask(NEGOTIATOR, question, sharing.Obstacles, 5, patience=2)
+                    found = await self.session.ask(NEGOTIATOR, question, sharing.Obstacles, 5, patience=2)
                 except UnreachableError:
                     found = sharing.Obstacles(["The negotiator does not answer, so nothing new is matched."])
                 story.sentences[1:1] = found.sentences
@@ -215,11 +215,11 @@ class AsyncPool:
     async def switch_queue(
         self, *, closed: bool | None = None, paused: bool | None = None
     ) -> queue.QueueSwitches:
-        return await self._session.ask(SCHEDD, queue.SwitchQueue(closed, paused), queue.QueueSwitches)
+        return await self.session.ask(SCHEDD, queue.SwitchQueue(closed, paused), queue.QueueSwitches)
 
     async def stop_queue(self) -> None:
         """The schedd starts nothing more, and exits once its running jobs have ended."""
-        await self._session.ask(SCHEDD, queue.StopQueue(), Done)
+        await self.session.ask(SCHEDD, queue.StopQueue(), Done)
 
     async def slots(
         self,
@@ -231,7 +231,7 @@ class AsyncPool:
         """The ad of each slot of these machines. A partitionable slot is followed by those carved from it."""
         chosen = machines.MachineSelection(None if names is None else list(names), constraint)
         request = machines.ListSlots(chosen, None if attributes is None else list(attributes))
-        found = await self._session.ask(COLLECTOR, request, machines.SlotList)
+        found = await self.session.ask(COLLECTOR, request, machines.SlotList)
         return [ClassAd(machine.ad | slot) for machine in found.machines for slot in machine.slots]
 
     async def drain(
@@ -239,34 +239,34 @@ class AsyncPool:
     ) -> machines.Ordered:
         """Nothing new starts on them. Running jobs finish, or are vacated after `deadline` seconds."""
         request = machines.DrainMachines(list(names), reason, deadline)
-        return await self._session.ask(NEGOTIATOR, request, machines.Ordered)
+        return await self.session.ask(NEGOTIATOR, request, machines.Ordered)
 
     async def undrain(self, names: Sequence[str]) -> machines.Ordered:
-        return await self._session.ask(NEGOTIATOR, machines.UndrainMachines(list(names)), machines.Ordered)
+        return await self.session.ask(NEGOTIATOR, machines.UndrainMachines(list(names)), machines.Ordered)
 
     async def turn_off(self, haste: Haste, names: Sequence[str] | None = None) -> machines.Ordered:
         """Stops these workers, or with no names the whole pool. It returns once they have the order."""
         request = machines.TurnOff(haste, None if names is None else list(names))
-        return await self._session.ask(NEGOTIATOR, request, machines.Ordered)
+        return await self.session.ask(NEGOTIATOR, request, machines.Ordered)
 
     async def shares(self) -> sharing.Shares:
-        return await self._session.ask(NEGOTIATOR, sharing.ListShares(), sharing.Shares)
+        return await self.session.ask(NEGOTIATOR, sharing.ListShares(), sharing.Shares)
 
     async def adjust_share(
         self, submitter: str, *, factor: float | None = None, forget_usage: bool = False
     ) -> sharing.Shares:
-        return await self._session.ask(
+        return await self.session.ask(
             NEGOTIATOR, sharing.AdjustShare(submitter, factor, forget_usage), sharing.Shares
         )
 
     async def _watch(self, request: queue.WatchJobs) -> Progress:
         # A schedd that dies with our request says nothing, so the reply is not awaited for long.
-        return await self._session.ask(SCHEDD, request, Progress, request.seconds + 2, patience=0)
+        return await self.session.ask(SCHEDD, request, Progress, request.seconds + 2, patience=0)
 
     async def _control(self, request: queue.ControlRequest) -> Controlled:
         if request.selection == queue.Selection():
             raise RefusedError('name some jobs, or pass constraint="true" for all of them')
-        return await self._session.ask(SCHEDD, request, Controlled)
+        return await self.session.ask(SCHEDD, request, Controlled)
 
     def _describe(
         self,

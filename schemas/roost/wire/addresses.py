@@ -17,6 +17,7 @@ class Role(StrEnum):
     NEGOTIATOR = "negotiator"
     COLLECTOR = "collector"
     STARTD = "startd"
+    DAGMAN = "dagman"
     USER = "user"
     ADMIN = "admin"
 
@@ -51,6 +52,7 @@ class Address(NamedTuple):
 SCHEDD = Address(Role.SCHEDD, "main")
 NEGOTIATOR = Address(Role.NEGOTIATOR, "main")
 COLLECTOR = Address(Role.COLLECTOR, "main")
+DAGMAN = Address(Role.DAGMAN, "main")
 EVERY_STARTD = Address(Role.STARTD, "*")
 
 

@@ -2,7 +2,8 @@
 
 Its patterns for MSG and HMSG let white space run past the end of the line, so a header block that starts
 with digits shifts the parser and the next message can seem to come from someone else. A subject or header
-that it cannot decode ends its read loop while it still reports being connected.
+that it cannot decode ends its read loop while it still reports being connected. And on closing it
+writes what is pending, which fails on a broken socket before anyone has been told of the close.
 """
 
 import re
@@ -24,3 +25,15 @@ class GuardedClient(Client):
             await super()._process_msg(sid, subject, reply, data, headers)
         except Exception as error:
             await self._error_cb(error)
+
+    async def _close(self, status: int, do_cbs: bool = True) -> None:
+        try:
+            await super()._close(status, do_cbs)
+        except (OSError, RuntimeError) as error:  # uvloop raises the second
+            for subscription in self._subs.values():
+                subscription._stop_processing()
+            if self._transport:
+                self._transport.close()  # type: ignore[no-untyped-call]
+            await self._error_cb(error)
+            if self._closed_cb:
+                await self._closed_cb()

@@ -19,23 +19,27 @@ class Rights(Record, frozen=True):
 
 _CLIENTS = (Role.USER, Role.ADMIN)
 _MAY_ADDRESS = {
-    Role.SCHEDD: (Role.NEGOTIATOR, Role.STARTD, Role.SHADOW),
+    Role.SCHEDD: (Role.NEGOTIATOR, Role.STARTD, Role.SHADOW, Role.DAGMAN),
     Role.NEGOTIATOR: (Role.SCHEDD, Role.STARTD),
     Role.COLLECTOR: (Role.STARTD,),
     Role.STARTD: (Role.SCHEDD, Role.NEGOTIATOR, Role.COLLECTOR),
-    Role.SHADOW: (Role.SCHEDD,),
-    Role.USER: (Role.SCHEDD, Role.NEGOTIATOR, Role.COLLECTOR),
-    Role.ADMIN: (Role.SCHEDD, Role.NEGOTIATOR, Role.COLLECTOR),
+    Role.SHADOW: (Role.SCHEDD, Role.DAGMAN),
+    Role.DAGMAN: (Role.SCHEDD, Role.SHADOW),
+    **dict.fromkeys(_CLIENTS, (Role.SCHEDD, Role.NEGOTIATOR, Role.COLLECTOR, Role.DAGMAN)),
 }
-_ANSWER_CLIENTS = (Role.SCHEDD, Role.NEGOTIATOR, Role.COLLECTOR)
-_KEEP_JOURNALS = (Role.SCHEDD, Role.NEGOTIATOR)
+_MAY_ANSWER = {
+    Role.SCHEDD: (*_CLIENTS, Role.SHADOW, Role.DAGMAN),
+    Role.NEGOTIATOR: _CLIENTS,
+    Role.COLLECTOR: _CLIENTS,
+    Role.DAGMAN: _CLIENTS,
+}
+_KEEP_JOURNALS = (Role.SCHEDD, Role.NEGOTIATOR, Role.DAGMAN)
 
 
 def rights_of(login: Address) -> Rights:
     publish = [f"roost.{login.tokens}.{role}.*" for role in _MAY_ADDRESS[login.role]]
     subscribe = [login.incoming, f"{login.inbox}>"]
-    if login.role in _ANSWER_CLIENTS:
-        publish += [f"inbox.{role}.>" for role in _CLIENTS]
+    publish += [f"inbox.{role}.>" for role in _MAY_ANSWER.get(login.role, ())]
     if login.role in _KEEP_JOURNALS:
         verbs = ("INFO", "CREATE", "PURGE", "MSG.GET")
         publish += [login.journal, *(f"$JS.API.STREAM.{verb}.{login.stream}" for verb in verbs)]

@@ -48,7 +48,7 @@ class Advertise(Message, frozen=True):
 
 
 class Goodbye(Message, frozen=True):
-    """The startd is exiting for good, with no job running and no result unacknowledged."""
+    """The startd is exiting for good. The schedd hears it only if no job or result is left there."""
 
 
 class Drain(Record, frozen=True):

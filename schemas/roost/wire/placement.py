@@ -72,6 +72,7 @@ class QueueUpdate(Message, frozen=True):
     session: str
     number: int
     answered: int = 0
+    newest_claim: int = 0
     shapes: list[Shape] = []
     dropped_shapes: list[int] = []
     demand: list[Demand] = []

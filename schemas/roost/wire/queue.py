@@ -44,7 +44,9 @@ class SubmitJobs(Message, frozen=True):
     key: Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
     cluster: Id
     table: AdTable
+    # The workflow that it belongs to. One that is being removed takes only what is `final`.
     parent: Id | None = None
+    final: bool = False
 
 
 class Accepted(Message, frozen=True):
@@ -61,6 +63,8 @@ class Control(Message, frozen=True):
 
 class HoldJobs(Control, frozen=True):
     reason: Reason = ""
+    # A workflow starts nothing more, but the jobs that it has queued carry on.
+    alone: bool = False
 
 
 class ReleaseJobs(Control, frozen=True):

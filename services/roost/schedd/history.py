@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from roost.schedd.core.lifecycle import Phase
 from roost.schedd.core.state import Cluster, Job, Queue
-from roost.wire.errors import RoostError
+from roost.wire.errors import RefusedError, RoostError
 from roost.wire.queue import Accepted, Target
 
 FORMAT = 1
@@ -55,17 +55,21 @@ class History:
         jobs = queue.departed_jobs
         with self._db:
             for number in {job.cluster for job in jobs}:
-                if not self._db.execute("SELECT 1 FROM clusters WHERE id = ?", (number,)).fetchone():
-                    cluster = queue.clusters.get(number) or queue.departed_clusters[number]
-                    record = _encode(replace(cluster, jobs={}, counts=[]))
+                # Written with its first job, and again with its last, when its counts are final.
+                final = queue.departed_clusters.get(number)
+                if final or not self._db.execute("SELECT 1 FROM clusters WHERE id = ?", (number,)).fetchone():
+                    cluster = final or queue.clusters[number]
+                    record = _encode(replace(cluster, jobs={}))
                     row = number, cluster.owner, cluster.key, cluster.table.count, record
-                    self._db.execute("INSERT INTO clusters VALUES (?, ?, ?, ?, ?)", row)
+                    self._db.execute("INSERT OR REPLACE INTO clusters VALUES (?, ?, ?, ?, ?)", row)
             self._db.executemany(
                 "INSERT OR IGNORE INTO jobs (cluster, proc, outcome, record) VALUES (?, ?, ?, ?)",
                 [(job.cluster, job.proc, _outcome(job), _encode(job)) for job in jobs],
             )
         closed = list(queue.departed_clusters.values())
         queue.departed_jobs, queue.departed_clusters = [], {}
+        if any(cluster.size > 1 for cluster in closed):
+            self.cluster.cache_clear()
         return closed
 
     def sync(self) -> None:
@@ -91,10 +95,6 @@ class History:
             return first if whole.parallel and proc < whole.table.count else None
         return None
 
-    def outcomes(self, cluster: int) -> dict[int, int]:
-        query = "SELECT outcome, count(*) FROM jobs WHERE cluster = ? GROUP BY outcome"
-        return dict(self._db.execute(query, (cluster,)))
-
     def examples(self, cluster: int, outcome: int, limit: int) -> list[Job]:
         query = "SELECT record FROM jobs WHERE cluster = ? AND outcome = ? ORDER BY proc LIMIT ?"
         return [_decode_job(record) for (record,) in self._db.execute(query, (cluster, outcome, limit))]
@@ -117,8 +117,10 @@ class History:
             yield position, _decode_job(record)
 
     def _read_cluster(self, number: int) -> Cluster:
-        (record,) = self._db.execute("SELECT record FROM clusters WHERE id = ?", (number,)).fetchone()
-        return _decode_cluster(record)
+        row = self._db.execute("SELECT record FROM clusters WHERE id = ?", (number,)).fetchone()
+        if row is None:
+            raise RefusedError(f"there is no cluster {number}")
+        return _decode_cluster(row[0])
 
 
 def _outcome(job: Job) -> int:

@@ -1,7 +1,8 @@
 """Answers questions, always from committed state, and parks those that wait for something."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from heapq import heappop, heappush
@@ -10,14 +11,16 @@ from itertools import count
 import structlog
 
 from roost.schedd.core.books import Books
+from roost.schedd.core.state import Cluster
 from roost.schedd.history import History
 from roost.schedd.listing import list_jobs
 from roost.schedd.progress import Tracker
-from roost.wire.addresses import Address
+from roost.wire.addresses import DAGMAN, Address
 from roost.wire.bus import Envelope, Outgoing
 from roost.wire.errors import RefusedError
 from roost.wire.message import Message, Refusal
 from roost.wire.queue import ExplainJob, ListJobs, Target, WatchJobs
+from roost.wire.tracking import ClusterState, ClusterStates, TrackClusters
 
 _MAX_WATCHES = 100_000
 
@@ -56,7 +59,12 @@ class Inquiries:
         books = self._books
         replies = []
         due = self._unjudged.union(*(self._by_cluster.get(cluster, ()) for cluster in books.touched))
+        tracked = {n for n in books.touched if (c := self._live(n)) and c.ancestry}
         books.touched.clear()
+        for _, request, _ in questions:
+            tracked.update(request.clusters if isinstance(request, TrackClusters) else ())
+        if tracked:
+            replies.append(Outgoing(DAGMAN, ClusterStates(list(self._states(sorted(tracked))))))
         for caller, request, reply_to in questions:
             match request:
                 case ListJobs():
@@ -81,6 +89,15 @@ class Inquiries:
             progress = partial(self._tracker.progress, watch.request.targets, watch.caller)
             replies.append(self._reply(watch.reply_to, progress))
         return replies
+
+    def _live(self, number: int) -> Cluster | None:
+        queue = self._books.queue
+        return queue.clusters.get(number) or queue.departed_clusters.get(number)
+
+    def _states(self, clusters: list[int]) -> Iterator[ClusterState]:
+        for number in clusters:
+            with suppress(RefusedError):
+                yield from filter(None, [self._tracker.state(number)])
 
     def _is_over(self, serial: int) -> bool:
         watch = self._watches[serial]

@@ -14,6 +14,7 @@ from roost.schedd.history import FAILED, REMOVED, SUCCEEDED, History
 from roost.wire.addresses import Address
 from roost.wire.errors import RefusedError
 from roost.wire.queue import Problem, Progress, Stories, Target
+from roost.wire.tracking import ClusterState
 
 _MAX_PROBLEMS = 5
 # Verdicts are looked up for this many of a cluster's jobs, and for its last.
@@ -34,8 +35,8 @@ class Tracker:
         cluster = self._queue.clusters.get(target.cluster)
         if cluster is None:
             return False
-        if target.proc is not None:
-            job = cluster.job(target.proc)
+        if target.proc is not None or cluster.is_workflow:
+            job = cluster.job(target.proc or 0)
             return job is not None and self._is_job_busy(cluster, job)
         counts = cluster.counts
         if cluster.unlogged or counts[Phase.IDLE] > cluster.dormant_idle or any(counts[p] for p in _ACTIVE):
@@ -89,7 +90,20 @@ class Tracker:
             [story.tell(self._books, ad_for(caller, cluster, job, self._books.now)) for job in jobs]
         )
 
+    def state(self, number: int) -> ClusterState | None:
+        """For a cluster that belongs to a workflow."""
+        cluster = self._queue.departed_clusters.get(number) or self._cluster(number)
+        if not cluster.ancestry:
+            return None
+        done = not cluster.unlogged and sum(cluster.counts[phase] for phase in FINISHED) == cluster.size
+        counts = _named(cluster.counts, cluster.failed)
+        return ClusterState(
+            number, cluster.ancestry[-1], cluster.key, **counts, exits=cluster.exits, done=done
+        )
+
     def _is_job_busy(self, cluster: Cluster, job: Job) -> bool:
+        if cluster.is_workflow and job.phase is Phase.HOLDING:
+            return False
         if job.unlogged or job.phase is not Phase.HELD:
             return bool(job.unlogged) or job.phase not in FINISHED
         return policy.will_be_released(JobAd(cluster, job, self._books.now), self._books.settings)
@@ -105,24 +119,11 @@ class Tracker:
         return job
 
     def _counts(self, target: Target) -> dict[str, int]:
-        if target.proc is not None:
-            job = self._job(target.cluster, target.proc)
-            phases, failed = [int(job.phase is phase) for phase in Phase], int(job.failed)
-        elif cluster := self._queue.clusters.get(target.cluster):
-            phases, failed = cluster.counts, cluster.failed
-        elif outcomes := self._history.outcomes(target.cluster):
-            names = {SUCCEEDED: "succeeded", FAILED: "failed", REMOVED: "removed"}
-            return {names[outcome]: count for outcome, count in outcomes.items()}
-        else:
-            raise RefusedError(f"there is no cluster {target.cluster}")
-        return {
-            "idle": phases[Phase.IDLE],
-            "running": phases[Phase.RUNNING],
-            "held": phases[Phase.HELD] + phases[Phase.HOLDING],
-            "succeeded": phases[Phase.COMPLETED] - failed,
-            "failed": failed,
-            "removed": phases[Phase.REMOVED] + phases[Phase.REMOVING],
-        }
+        if target.proc is None:
+            cluster = self._cluster(target.cluster)
+            return _named(cluster.counts, cluster.failed)
+        job = self._job(target.cluster, target.proc)
+        return _named([int(job.phase is phase) for phase in Phase], int(job.failed))
 
     def _verdicts(self, target: Target) -> list[str | None]:
         cluster = self._queue.clusters.get(target.cluster)
@@ -146,3 +147,14 @@ class Tracker:
         for job in jobs:
             if job.holds or job.failed or job.phase is Phase.REMOVED:
                 yield JobAd(cluster, job, self._books.now)
+
+
+def _named(phases: list[int], failed: int) -> dict[str, int]:
+    return {
+        "idle": phases[Phase.IDLE],
+        "running": phases[Phase.RUNNING],
+        "held": phases[Phase.HELD] + phases[Phase.HOLDING],
+        "succeeded": phases[Phase.COMPLETED] - failed,
+        "failed": failed,
+        "removed": phases[Phase.REMOVED] + phases[Phase.REMOVING],
+    }

@@ -21,15 +21,18 @@ from roost.wire.bus import Envelope
 from roost.wire.execution import Report
 from roost.wire.host import Ready, Stop
 from roost.wire.joblog import ConfirmLogs, ShadowReady
+from roost.wire.machines import Goodbye
 from roost.wire.placement import Proposals, Subscribe
-from roost.wire.queue import QueueQuery, QueueRequest
+from roost.wire.queue import ControlRequest, QueueQuery, QueueRequest, ReserveCluster, SubmitJobs
+from roost.wire.tracking import TrackClusters
 
 ACCEPTS = {
     Role.USER: QueueRequest,
     Role.ADMIN: QueueRequest,
-    Role.STARTD: Report,
+    Role.STARTD: Report | Goodbye,
     Role.NEGOTIATOR: Subscribe | Proposals,
-    Role.SHADOW: ConfirmLogs | ShadowReady,
+    Role.SHADOW: ConfirmLogs | ShadowReady | ReserveCluster | SubmitJobs,
+    Role.DAGMAN: Report | TrackClusters | ControlRequest,
 }
 _CHORE_SECONDS = 1.0
 # How long a stopping schedd waits for shadows to write the last log entries. They keep until its next start.
@@ -60,6 +63,8 @@ async def serve(daemon: Daemon[QueueSettings]) -> None:
             match item:
                 case Envelope(_, message, reply_to) if isinstance(message, QueueQuery):
                     questions += [item] if reply_to else []
+                case Envelope(_, TrackClusters()):
+                    questions.append(item)
                 case Envelope():
                     schedd.handle(item, now)
                 case Connected():

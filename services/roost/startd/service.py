@@ -127,6 +127,8 @@ class _Startd:
             log.warning(
                 "stopping with results still to report", count=len(machine.attempts) + len(machine.results)
             )
+        else:
+            await daemon.link.send([Outgoing(SCHEDD, Goodbye())])
         await daemon.link.send([Outgoing(NEGOTIATOR, Goodbye()), Outgoing(COLLECTOR, Goodbye())])
 
     def handle(self, item: object, now: float) -> None:

@@ -10,13 +10,10 @@ from functools import partial
 from msgspec.structs import replace
 
 from roost.negotiator.core.memory import ShareMoved
-from roost.negotiator.core.model import Claim, Kind, Seat
+from roost.negotiator.core.model import PROPOSED, Claim, Kind, Seat
 from roost.negotiator.core.pool import Pool
 from roost.wire.jobs import JobId
 from roost.wire.placement import ClaimView, Demand, Displacement, Grant, Place, Proposals, Resumption
-
-# Claims that are only proposed are numbered from here, which makes them newer than any real one.
-PROPOSED = 1 << 62
 
 
 class Draft:

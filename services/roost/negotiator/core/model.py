@@ -15,6 +15,8 @@ from roost.wire.machines import Offer
 from roost.wire.placement import ClaimView, Demand
 
 CPUS = "Cpus"
+# Claims that are only proposed are numbered from here, which makes them newer than any real one.
+PROPOSED = 1 << 62
 
 
 @dataclass(slots=True, eq=False)

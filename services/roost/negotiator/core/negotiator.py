@@ -72,7 +72,10 @@ class Negotiator:
                 self._subscribe(self.pool.settings, now)
             case Offer():
                 self._commands.take_offer(sender.name, message, now)
-                self._set_open(self.pool.take_offer(sender.name, message))
+                self._set_open(machine := self.pool.take_offer(sender.name, message))
+                # It may have restarted, and forgotten which of its jobs could move.
+                for slot in machine.slots.values() if message.asks_if_movable else ():
+                    self._movable = {n: can for n, can in self._movable.items() if n not in slot.claims}
             case Goodbye():
                 self._depart(sender.name, said_goodbye=True)
             case _ if reply_to:

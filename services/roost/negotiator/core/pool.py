@@ -11,7 +11,7 @@ from roost.classad import ClassAd, Expr, evaluate_attribute
 from roost.formats.settings.matching import MatchSettings
 from roost.negotiator.core.matching import Matcher, as_number, attributes_read_by, weight_of
 from roost.negotiator.core.memory import Memory
-from roost.negotiator.core.model import CPUS, Claim, Earmark, Kind, Machine, Reservation, Slot
+from roost.negotiator.core.model import CPUS, PROPOSED, Claim, Earmark, Kind, Machine, Reservation, Slot
 from roost.negotiator.core.shares import NICE_GROUP, Shares
 from roost.wire.jobs import LOCAL_SLOT, Universe
 from roost.wire.machines import Offer
@@ -35,7 +35,8 @@ class Pool:
         self.kinds: dict[int, Kind] = {}
         self.waiting: dict[int, Kind] = {}
         self.claims: dict[int, Claim] = {}
-        self.newest_claim = 0
+        # The schedd numbers claims in order, so those proposed now will come straight after the newest.
+        self.newest_claim = self.proposed_claims = 0
         self.limit_use: defaultdict[str, float] = defaultdict(float)
         self.reservations: list[Reservation] = []
         self.earmarks: list[Earmark] = []
@@ -93,6 +94,7 @@ class Pool:
         return machine
 
     def take_update(self, update: QueueUpdate) -> None:
+        self.newest_claim = update.newest_claim
         for shape in update.shapes:
             self.kinds[shape.id] = self._kind(shape)
         for demand in update.demand:
@@ -106,7 +108,6 @@ class Pool:
         for number in update.closed_claims:
             self.remove(number)
         for view in update.claims:
-            self.newest_claim = max(self.newest_claim, view.id)
             self.put(view)
         for number in update.dropped_shapes:
             self.kinds.pop(number, None)
@@ -171,6 +172,7 @@ class Pool:
             if belongs:
                 _keep_if(index, view.id, claim, present)
         _add(slot.held, claim.holds, sign)
+        self.proposed_claims += sign * (view.id >= PROPOSED)
         if not view.borrowed:
             slot.pledged += sign * claim.cores
         if claim.on_cores and not view.preempted:

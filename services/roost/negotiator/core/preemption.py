@@ -7,11 +7,11 @@ from functools import partial
 from typing import NamedTuple
 
 from roost.negotiator.core import seating
-from roost.negotiator.core.draft import PROPOSED, Draft
+from roost.negotiator.core.draft import Draft
 from roost.negotiator.core.grounds import Case, Newcomer, case_against
 from roost.negotiator.core.limits import over_quota
 from roost.negotiator.core.memory import ShareMoved
-from roost.negotiator.core.model import CPUS, Claim, Earmark, Fit, Request, Seat, Slot
+from roost.negotiator.core.model import CPUS, PROPOSED, Claim, Earmark, Fit, Request, Seat, Slot
 from roost.negotiator.core.room import Room, available, beside_reservation, held_by, is_usable, unpledged
 from roost.negotiator.core.shares import Account, is_fairer, rivals
 from roost.wire.jobs import VacateCode

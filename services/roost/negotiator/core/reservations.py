@@ -112,21 +112,26 @@ def _make(pool: Pool, kind: Kind, seats: list[Seat], made_at: float) -> None:
     for slot, fit in seats:
         needs.setdefault(slot, Counter()).update(fit.need)
     review_at = pool.now + max(_FIRST_REVIEW_SECONDS, pool.now - made_at)
-    kind.reservation = Reservation(kind, seats, needs, pool.newest_claim, made_at, review_at)
+    kind.reservation = Reservation(
+        kind, seats, needs, pool.newest_claim + pool.proposed_claims, made_at, review_at
+    )
     pool.reservations.append(kind.reservation)
     for slot in needs:
         slot.reservation = kind.reservation
 
 
 def _would_be_overtaken(pool: Pool, request: Request) -> bool:
-    """Whether some claim's end would leave room for a smaller job, but not for this one."""
-    return any(
-        amount > slot.free(name) + claim.view.resources.get(name, 0)
-        for slot in pool.slots
-        if (fit := pool.matcher.fit(request, slot))
-        for claim in slot.claims.values()
-        for name, amount in fit.need.items()
-    )
+    """Whether there is room for a smaller job but not for this one, now or when some claim ends."""
+    for slot in pool.slots:
+        if fit := pool.matcher.fit(request, slot):
+            if slot.free(CPUS) > 0 and len(pool.waiting) > 1:
+                return True
+            lacking = [(name, amount - slot.free(name)) for name, amount in fit.need.items()]
+            if any(
+                c.view.resources.get(name, 0) < lack for name, lack in lacking for c in slot.claims.values()
+            ):
+                return True
+    return False
 
 
 def _fits_empty(slot: Slot, need: Resources) -> bool:

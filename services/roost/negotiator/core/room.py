@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from enum import IntEnum
 
-from roost.negotiator.core.draft import PROPOSED
 from roost.negotiator.core.grounds import Newcomer, case_against, may_preempt
-from roost.negotiator.core.model import CPUS, Claim, Fit, Request, Reservation, Slot
+from roost.negotiator.core.model import CPUS, PROPOSED, Claim, Fit, Request, Reservation, Slot
 from roost.negotiator.core.pool import Pool
 from roost.wire.jobs import Resources
 

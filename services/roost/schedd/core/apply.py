@@ -47,6 +47,7 @@ def _jobs_submitted(queue: Queue, event: events.JobsSubmitted) -> Sequence[Job]:
     cluster = Cluster(
         event.cluster, event.owner, event.key, event.at, event.table, event.host, event.ancestry
     )
+    cluster.trusted = event.trusted
     cluster.jobs = {proc: Job(cluster.id, proc, event.at) for proc in range(cluster.size)}
     cluster.counts = [0] * len(Phase)
     cluster.counts[Phase.IDLE] = cluster.dormant_idle = cluster.size
@@ -72,9 +73,10 @@ def _held(queue: Queue, cluster: Cluster, job: Job, event: events.JobsHeld) -> N
     _note(job, event.at, f"held by {event.by}: {hold.reason}")
     _move(cluster, job, Trigger.HOLD, event.at)
     job.times_held += first
-    if job.attempt:
+    if job.attempt and not cluster.is_workflow:
         _evict(job, Eviction(Haste.SOFT, hold.reason, hold.code, hold.subcode, hold=True))
     elif first:
+        _revise_wish(cluster, job)
         log(queue, cluster, job, event.at, logbook.held)
 
 
@@ -85,7 +87,8 @@ def _released(queue: Queue, cluster: Cluster, job: Job, event: events.JobsReleas
     if not job.holds:
         job.reason = event.reason
         _move(cluster, job, Trigger.RELEASE, event.at)
-        if job.attempt is None:
+        if job.attempt is None or cluster.is_workflow:
+            _revise_wish(cluster, job)
             log(queue, cluster, job, event.at, logbook.released)
     elif job.last_hold.inherited:
         # Policies that count the time held must not count the time that its workflow was.
@@ -96,6 +99,10 @@ def _removed(queue: Queue, cluster: Cluster, job: Job, event: events.JobsRemoved
     job.reason = event.reason
     job.last_hold, job.holds = job.holds[0] if job.holds else job.last_hold, ()
     _move(cluster, job, Trigger.REMOVE, event.at)
+    if cluster.is_workflow:
+        # Its FINAL node must not inherit a suspension.
+        job.stops = ()
+        _revise_wish(cluster, job)
     if job.attempt:
         _evict(job, Eviction(Haste.SOFT, event.reason, VacateCode.REMOVED))
     else:
@@ -112,7 +119,7 @@ def _stopped(queue: Queue, cluster: Cluster, job: Job, event: events.JobsStopped
     elif stop.source != SCHEDULER:
         _note(job, event.at, stop.reason)
     job.stops = (*(other for other in job.stops if other.source != stop.source), stop)
-    _revise_wish(job)
+    _revise_wish(cluster, job)
 
 
 def _continued(queue: Queue, cluster: Cluster, job: Job, event: events.JobsContinued) -> None:
@@ -121,7 +128,7 @@ def _continued(queue: Queue, cluster: Cluster, job: Job, event: events.JobsConti
         _note(job, event.at, f"continued by {event.by}")
     elif job.attempt:
         job.attempt.borrowed = event.borrowed
-    _revise_wish(job)
+    _revise_wish(cluster, job)
 
 
 def _evicted(queue: Queue, cluster: Cluster, job: Job, event: events.JobsEvicted) -> None:
@@ -214,6 +221,9 @@ def _job_completed(queue: Queue, event: events.JobCompleted) -> Sequence[Job]:
     _close_attempt(job, event.at)
     job.holds, job.stops, job.kept, job.failed = (), (), event.kept, event.failed
     cluster.failed += event.failed
+    ending = job.past[-1].ending
+    code = -ending.signal if ending.signal else ending.exit_code or 0
+    cluster.exits[code] = cluster.exits.get(code, 0) + 1
     _move(cluster, job, Trigger.COMPLETE, event.at)
     log(queue, cluster, job, event.at, logbook.terminated)
     _depart_if_done(queue, cluster, job)
@@ -259,10 +269,11 @@ def _note(job: Job, at: float, text: str) -> None:
     job.notes = (*job.notes[1 - _KEPT_NOTES :], Note(at, text))
 
 
-def _revise_wish(job: Job) -> None:
+def _revise_wish(cluster: Cluster, job: Job) -> None:
     if attempt := job.attempt:
         lends = any(stop.lends for stop in job.stops)
-        attempt.wish = Wish(attempt.wish.revision + 1, bool(job.stops), lends, attempt.wish.eviction)
+        stopped = bool(job.stops or (cluster.is_workflow and job.holds))
+        attempt.wish = Wish(attempt.wish.revision + 1, stopped, lends, attempt.wish.eviction)
 
 
 def _evict(job: Job, eviction: Eviction) -> None:

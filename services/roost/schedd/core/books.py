@@ -42,6 +42,8 @@ class Books:
         self.claims = Claims(self.waiting)
         self.orders = OrderBook()
         self.sweep = Sweep()
+        # Workflows need no machine, and start at once.
+        self.idle_workflows: dict[int, Job] = {}
         self._shaper = Shaper()
         self._traits: dict[int, _Traits] = {}
         self._deferred: list[tuple[float, int]] = []
@@ -122,6 +124,9 @@ class Books:
 
     def _index(self, job: Job) -> None:
         order = order_of(job.cluster, job.proc)
+        if (cluster := self.queue.clusters.get(job.cluster)) and cluster.is_workflow:
+            self.idle_workflows[job.cluster] = job
+            return
         gone = job.phase in FINISHED and not job.kept
         if gone or job.proc >= self.queue.clusters[job.cluster].materialized:
             self.waiting.withdraw(order)

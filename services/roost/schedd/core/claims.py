@@ -7,6 +7,7 @@ from roost.schedd.core.demand import KnownShape, Waiting
 from roost.schedd.core.state import SCHEDULER, Claim, Job
 from roost.wire.jobs import VacateCode
 from roost.wire.placement import ClaimView
+from roost.wire.tracking import DAGMAN_MACHINE
 
 PREEMPTION_CODES = (VacateCode.RANK, VacateCode.PRIORITY)
 
@@ -82,5 +83,9 @@ class Claims:
             self.mark(claim)
 
     def mark(self, claim: HeldClaim, urgent: bool = True) -> None:
-        self.changed.add(claim.terms.id)
-        self.urgent |= urgent
+        if claim.terms.machine != DAGMAN_MACHINE:
+            self.changed.add(claim.terms.id)
+            self.urgent |= urgent
+
+    def on_machines(self) -> int:
+        return len(self.by_id) - len(self.by_machine.get(DAGMAN_MACHINE, ()))

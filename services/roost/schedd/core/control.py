@@ -20,7 +20,13 @@ from roost.wire.errors import RefusedError
 from roost.wire.jobs import Eviction, Haste, HoldCode, JobId, VacateCode
 
 _NAME = re.compile(r"[A-Za-z_]\w{0,199}", re.ASCII)
-_FIXED_KEYS = frozenset(COMPUTED_NAMES) - ESTIMATES | {"user", "jobuniverse", "minhosts", "maxhosts"}
+_FIXED_KEYS = frozenset(COMPUTED_NAMES) - ESTIMATES | {
+    "user",
+    "jobuniverse",
+    "minhosts",
+    "maxhosts",
+    "isworkflow",
+}
 _RETURNING = Stop(SCHEDULER, "until the jobs that borrowed its cores are paused", lends=True)
 
 
@@ -42,8 +48,8 @@ def control(
             chosen.append(job)
             if isinstance(request, wire.EditJobs) and caller.role is Role.USER:
                 _check_edit(cluster, job, request, settings, now)
-    decided = list(_decide(request, chosen, caller.name, now))
-    if not isinstance(request, wire.EditJobs):
+    decided = list(_decide(queue, request, chosen, caller.name, now))
+    if not isinstance(request, wire.EditJobs) and not (isinstance(request, wire.HoldJobs) and request.alone):
         decided += _decide_below(queue, request, chosen, caller.name, now)
     missing = [target for target in request.selection.targets or () if not is_queued(queue, target)]
     return decided, wire.Controlled(len(chosen), dict(skipped), missing)
@@ -90,7 +96,12 @@ def _clearable(own: str) -> tuple[str, ...]:
 
 
 def _decide(
-    request: wire.ControlRequest, jobs: list[Job], by: str, now: float, workflow: int | None = None
+    queue: Queue,
+    request: wire.ControlRequest,
+    jobs: list[Job],
+    by: str,
+    now: float,
+    workflow: int | None = None,
 ) -> Iterator[events.Event]:
     if not jobs:
         return
@@ -115,12 +126,12 @@ def _decide(
             yield events.JobsStopped(now, ids, by, stop if workflow is None else stop.passed_down(workflow))
         case wire.ContinueJobs():
             # Lent cores may be in use; the negotiator says when they are free again.
-            if lenders := [job.id for job in jobs if _has_lent(job, own)]:
+            if lenders := [job.id for job in _on_machines(queue, jobs) if _has_lent(job, own)]:
                 yield events.JobsStopped(now, lenders, by, _RETURNING)
             yield events.JobsContinued(now, ids, by, own)
         case wire.VacateJobs(fast=fast):
             eviction = Eviction(Haste.FAST if fast else Haste.SOFT, f"vacated by {by}", VacateCode.USER)
-            yield events.JobsEvicted(now, ids, by, eviction)
+            yield events.JobsEvicted(now, [job.id for job in _on_machines(queue, jobs)], by, eviction)
         case wire.EditJobs(name=name, value=value):
             yield events.JobsEdited(now, ids, by, name, value)
         case _:
@@ -130,9 +141,9 @@ def _decide(
 def _decide_below(
     queue: Queue, request: wire.ControlRequest, chosen: list[Job], by: str, now: float
 ) -> Iterator[events.Event]:
-    roots = {job.cluster for job in chosen if job.proc == 0}
+    roots = {job.cluster for job in chosen if queue.clusters[job.cluster].is_workflow}
     below: dict[int, list[Job]] = {}
-    for cluster in queue.clusters.values():
+    for cluster in queue.clusters.values() if roots else ():
         for workflow in cluster.ancestry:
             if workflow in roots:
                 below.setdefault(workflow, []).extend(cluster.jobs.values())
@@ -143,7 +154,11 @@ def _decide_below(
         source = workflow_source(workflow)
         jobs = [job for job in jobs if job.id not in done and not _obstacle(request, job, source)]
         done.update(job.id for job in jobs if once)
-        yield from _decide(request, jobs, by, now, workflow)
+        yield from _decide(queue, request, jobs, by, now, workflow)
+
+
+def _on_machines(queue: Queue, jobs: list[Job]) -> list[Job]:
+    return [job for job in jobs if not queue.clusters[job.cluster].is_workflow]
 
 
 def _has_lent(job: Job, source: str) -> bool:

@@ -8,15 +8,18 @@ from roost.schedd.core.books import Books
 from roost.schedd.core.claims import PREEMPTION_CODES, HeldClaim
 from roost.schedd.core.demand import KnownShape
 from roost.schedd.core.feed import Feed
+from roost.schedd.core.lifecycle import Phase
 from roost.schedd.core.state import SCHEDULER, Claim, Job, Stop
 from roost.wire.execution import AttemptStatus, Report, Wish
 from roost.wire.jobs import End, Ending, Eviction, Haste, VacateCode
 from roost.wire.placement import Displacement, Grant, Proposals
+from roost.wire.tracking import DAGMAN_MACHINE
 
 _BY = "the scheduler"
 _DISOWNED = Wish(
     2**31, eviction=Eviction(Haste.FAST, "the schedd has given this attempt up", VacateCode.LOST)
 )
+_TOO_LATE = Ending(End.REFUSED, reason="its machine had shut down", code=VacateCode.SHUTDOWN)
 _LOST = Ending(End.LOST, reason="its machine no longer has it", code=VacateCode.LOST)
 
 
@@ -25,6 +28,7 @@ class Dispatcher:
         self._books = books
         self._claims = books.claims
         self._feed = feed
+        self._departed: set[str] = set()
 
     @property
     def dispatching(self) -> bool:
@@ -60,7 +64,16 @@ class Dispatcher:
         for status in report.statuses:
             self._take_status(machine, status)
         if report.claims is not None:
+            self._departed.discard(machine)
             self._reconcile(machine, report)
+
+    def take_goodbye(self, machine: str) -> None:
+        """Whatever was sent to it too late never started."""
+        self._departed.add(machine)
+        for claim in list(self._claims.by_machine.get(machine, {}).values()):
+            claim.reusable_until = 0.0
+            if claim.job:
+                self._take_status(machine, AttemptStatus(claim.job.attempt_id(claim.node), ending=_TOO_LATE))
 
     def reuse_claims(self) -> None:
         now = self._books.now
@@ -73,6 +86,16 @@ class Dispatcher:
             elif not usable or now >= claim.idle_until:
                 self._claims.close(claim)
                 self._books.orders.to[claim.terms.machine].released.append(claim.terms.id)
+
+    def start_workflows(self) -> None:
+        books = self._books
+        if not self.dispatching:
+            return
+        for job in list(books.idle_workflows.values()):
+            if job.phase is Phase.IDLE and not job.stops:
+                terms = Claim(books.queue.next_claim, DAGMAN_MACHINE, "dagman", {})
+                self._start(job, [self._claims.open(HeldClaim(terms, books.shape_of(job)))], borrowed=False)
+        books.idle_workflows.clear()
 
     def next_release(self) -> float | None:
         return min((min(c.idle_until, c.reusable_until) for c in self._claims.idle.values()), default=None)
@@ -106,7 +129,9 @@ class Dispatcher:
     def _take_grant(self, grant: Grant) -> None:
         books = self._books
         shape = books.waiting.shapes.get(grant.shape)
-        if shape is None or (job := self._next_job(shape)) is None:
+        if shape is None or any(place.machine in self._departed for place in grant.places):
+            return
+        if (job := self._next_job(shape)) is None:
             return
         worklife = math.inf if grant.worklife_seconds is None else grant.worklife_seconds
         until = 0.0 if grant.borrowed or books.queue.clusters[job.cluster].parallel else books.now + worklife

@@ -30,6 +30,7 @@ class JobsSubmitted(Timed, frozen=True):
     host: str
     materialized: int
     ancestry: tuple[int, ...] = ()
+    trusted: bool = False
 
 
 class JobsMaterialized(Timed, frozen=True):

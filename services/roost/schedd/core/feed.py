@@ -22,7 +22,9 @@ class Feed:
         self.session = session
         self._number = self._answered = self._told_answered = 0
         self._waiting.new_shapes = list(self._waiting.shapes.values())
-        self._claims.changed = set(self._claims.by_id)
+        self._claims.changed = set()
+        for claim in self._claims.by_id.values():
+            self._claims.mark(claim)
         self._mark_all_demand()
 
     def answer(self, proposals: int) -> None:
@@ -31,7 +33,7 @@ class Feed:
     def due_at(self) -> float | None:
         return self._sent_at + _LEISURE_SECONDS if self._waiting.changed or self._claims.changed else None
 
-    def update(self, now: float, dispatching: bool) -> QueueUpdate | None:
+    def update(self, now: float, dispatching: bool, newest_claim: int) -> QueueUpdate | None:
         """While the queue starts nothing, it reports no demand."""
         waiting, claims = self._waiting, self._claims
         if dispatching != self._dispatching:
@@ -49,6 +51,7 @@ class Feed:
                 self.session,
                 self._number,
                 self._answered,
+                newest_claim,
                 shapes=[shape.described for shape in waiting.new_shapes],
                 dropped_shapes=dropped,
                 demand=demand if dispatching else [Demand(d.shape, d.priority, 0) for d in demand],

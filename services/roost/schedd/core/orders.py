@@ -7,9 +7,10 @@ from roost.formats.submit.values import NODE_PLACEHOLDER
 from roost.schedd.core.ads import JobAd
 from roost.schedd.core.shapes import node_count
 from roost.schedd.core.state import Cluster, Job
-from roost.wire.addresses import Address, Role
+from roost.wire.addresses import DAGMAN, Address, Role
 from roost.wire.bus import Outgoing
 from roost.wire.execution import ClaimTerms, Orders, Start
+from roost.wire.tracking import DAGMAN_MACHINE
 
 
 class OrderBook:
@@ -40,7 +41,7 @@ class OrderBook:
 
     def take(self) -> list[Outgoing]:
         orders, self.to = self.to, defaultdict(Orders)
-        return [Outgoing(Address(Role.STARTD, machine), message) for machine, message in orders.items()]
+        return [Outgoing(_address(machine), message) for machine, message in orders.items()]
 
     def _start(
         self, cluster: Cluster, job: Job, node: int, ad: dict[str, Attribute], environment: dict[str, str]
@@ -51,6 +52,10 @@ class OrderBook:
         self.to[claim.machine].starts.append(
             Start(job.attempt_id(node), terms, ad, job.attempt.wish, environment)
         )
+
+
+def _address(machine: str) -> Address:
+    return DAGMAN if machine == DAGMAN_MACHINE else Address(Role.STARTD, machine)
 
 
 def _numbered(value: Attribute, node: int) -> Attribute:

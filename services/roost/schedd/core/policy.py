@@ -48,7 +48,7 @@ def review(ad: JobAd, settings: QueueSettings) -> Event | None:
     ids = [job.id]
     if job.kept:
         return None if _holds(ad, ad.lookup("leavejobinqueue")) else JobsLetGo(now, ids, _BY)
-    if job.phase not in (Phase.IDLE, Phase.RUNNING, Phase.HELD):
+    if job.phase not in (Phase.IDLE, Phase.RUNNING, Phase.HELD) or ad.cluster.is_workflow:
         return None
     if any(restraint.inherited for restraint in (*job.holds, *job.stops)):
         return None
@@ -74,6 +74,9 @@ def will_be_released(ad: JobAd, settings: QueueSettings) -> bool:
 
 def after_exit(ad: JobAd, ending: Ending, settings: QueueSettings) -> Iterator[Event]:
     job = ad.job
+    if ad.cluster.is_workflow:
+        yield JobCompleted(ad.now, job.id, failed=ending.exit_code != 0)
+        return
     if firing := _fires(ad, "OnExitHold", settings):
         yield JobsHeld(ad.now, [job.id], _BY, Hold(SYSTEM, *firing))
         yield JobRequeued(ad.now, job.id)

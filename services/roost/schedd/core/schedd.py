@@ -12,13 +12,15 @@ from roost.schedd.core.dispatch import Dispatcher
 from roost.schedd.core.feed import Feed
 from roost.schedd.core.state import Queue
 from roost.wire import queue as wire
-from roost.wire.addresses import EVERY_STARTD, NEGOTIATOR, Address, Role
+from roost.wire.addresses import DAGMAN, EVERY_STARTD, NEGOTIATOR, Address, Role
 from roost.wire.bus import Envelope, Outgoing
 from roost.wire.errors import RefusedError
 from roost.wire.execution import Report, RollCall
 from roost.wire.joblog import ConfirmLogs, ShadowReady
+from roost.wire.machines import Goodbye
 from roost.wire.message import Done, Message, Refusal
 from roost.wire.placement import Proposals, Subscribe, Unsubscribed
+from roost.wire.tracking import DAGMAN_MACHINE
 
 _MAX_RESERVATIONS = 100_000
 
@@ -42,7 +44,8 @@ class Schedd:
     def connected(self) -> None:
         self._feed.session = None
         self._courier.forget()
-        self._outgoing += [Outgoing(EVERY_STARTD, RollCall()), Outgoing(NEGOTIATOR, Unsubscribed())]
+        self._outgoing += [Outgoing(EVERY_STARTD, RollCall()), Outgoing(DAGMAN, RollCall())]
+        self._outgoing.append(Outgoing(NEGOTIATOR, Unsubscribed()))
 
     def reconfigure(self, settings: QueueSettings) -> None:
         self.books.settings = settings
@@ -53,11 +56,13 @@ class Schedd:
         sender, message, reply_to = envelope
         match message:
             case Report():
-                self._dispatcher.take_report(sender.name, message)
+                self._dispatcher.take_report(DAGMAN_MACHINE if sender == DAGMAN else sender.name, message)
             case Proposals() if message.session == self._feed.session:
                 self._dispatcher.take_proposals(message)
             case Proposals():
                 pass
+            case Goodbye():
+                self._dispatcher.take_goodbye(sender.name)
             case ConfirmLogs():
                 self._courier.confirm(sender.name, message)
             case ShadowReady():
@@ -65,12 +70,12 @@ class Schedd:
             case Subscribe():
                 self.books.reshape(message.job_attributes)
                 self._feed.subscribe(message.session)
-            case _ if reply_to:
+            case _:
                 try:
                     reply = self._answer(sender, message, reply_to)
                 except RefusedError as refusal:
                     reply = Refusal(str(refusal))
-                if reply is not None:
+                if reply is not None and reply_to:
                     self._outgoing.append(Outgoing(reply_to, reply))
 
     def settle(self, now: float) -> tuple[list[events.Event], list[Outgoing]]:
@@ -83,9 +88,10 @@ class Schedd:
                 books.record(event)
         self._materialize()
         self._dispatcher.reuse_claims()
+        self._dispatcher.start_workflows()
         self._materialize()
         outgoing = books.orders.take() + self._outgoing
-        if update := self._feed.update(now, self._dispatcher.dispatching):
+        if update := self._feed.update(now, self._dispatcher.dispatching, self.queue.next_claim - 1):
             outgoing.append(Outgoing(NEGOTIATOR, update))
         outgoing += self._confirmations.replies(now) + self._courier.batches()
         decided, books.uncommitted, self._outgoing = books.uncommitted, [], []
@@ -106,7 +112,7 @@ class Schedd:
     @property
     def stopped(self) -> bool:
         """It was told to stop once its running jobs end, and they have."""
-        return self.queue.stopping and not self.books.claims.by_id
+        return self.queue.stopping and not self.books.claims.on_machines()
 
     def switch(self, by: str, **switches: bool | None) -> None:
         queue = self.queue
@@ -136,7 +142,10 @@ class Schedd:
         books.record_all(decided)
         named = [job for event in decided if isinstance(event, events.JobsChanged) for job in event.jobs]
         running = [] if isinstance(request, wire.EditJobs) else [*filter(None, map(self.queue.job, named))]
-        self._confirmations.expect(reply_to, reply, running, books.now)
+        # The queue itself enforces an order to a workflow, so dagman need not confirm it.
+        running = [job for job in running if job.attempt and not self.queue.clusters[job.cluster].is_workflow]
+        if reply_to:
+            self._confirmations.expect(reply_to, reply, running, books.now)
         return None
 
     def _reserve(self, owner: str) -> int:

@@ -12,7 +12,7 @@ from roost.wire.queue import Selection, Target
 
 
 def may_control(caller: Address, cluster: Cluster) -> bool:
-    return caller.role is not Role.USER or caller.name == cluster.owner
+    return caller.role in (Role.ADMIN, Role.DAGMAN) or caller.name == cluster.owner
 
 
 def ad_for(caller: Address, cluster: Cluster, job: Job, now: float, proc: int | None = None) -> JobAd:

@@ -16,6 +16,7 @@ from roost.wire.execution import Launch, Wish
 from roost.wire.joblog import LogEntry
 from roost.wire.jobs import AttemptId, Attributes, Ending, JobId, Resources, Universe, Usage
 from roost.wire.message import Record
+from roost.wire.tracking import WORKFLOW_ATTRIBUTE
 
 # Who holds or stops a job. Each clears only its own; a workflow's source is `workflow_source(id)`.
 USER = "user"
@@ -158,12 +159,16 @@ class Cluster(Mutable, dict=True):
     host: str = ""
     # The workflows that it belongs to, outermost first.
     ancestry: tuple[int, ...] = ()
+    # An admin submitted it, or the workflow above it, so it may be charged to any account.
+    trusted: bool = False
     jobs: dict[int, Job] = {}
     # Procs from this one on are held back by max_idle or max_materialize.
     materialized: int = 0
     # How many of its jobs are in each Phase, those gone to history included.
     counts: list[int] = []
     failed: int = 0
+    # How many completed with each exit code; signal N counts as -N.
+    exits: dict[int, int] = {}
     # How many of the jobs held back are in Phase.IDLE.
     dormant_idle: int = 0
     unlogged: int = 0
@@ -179,6 +184,10 @@ class Cluster(Mutable, dict=True):
     @cached_property
     def parallel(self) -> bool:
         return self.common.lookup("jobuniverse") == Universe.PARALLEL
+
+    @cached_property
+    def is_workflow(self) -> bool:
+        return self.common.lookup(WORKFLOW_ATTRIBUTE.lower()) is True
 
     @cached_property
     def logged(self) -> bool:

@@ -48,7 +48,8 @@ def _standing(books: Books, ad: JobAd) -> Iterator[str]:
         if job.kept:
             yield "leave_in_queue keeps it in the queue until `roost rm`."
     elif job.phase is Phase.REMOVING:
-        yield f"Job {job.id} was removed {job.reason}, and waits for its processes on {where} to end."
+        awaited = "its nodes" if ad.cluster.is_workflow else f"its processes on {where}"
+        yield f"Job {job.id} was removed {job.reason}, and waits for {awaited} to end."
     elif job.holds:
         yield f"Job {job.id} has been held for {since}."
         for hold in job.holds:
@@ -57,6 +58,8 @@ def _standing(books: Books, ad: JobAd) -> Iterator[str]:
             yield "A periodic_release policy will release it."
         elif not any(hold.inherited for hold in job.holds):
             yield f"`roost release {job.id}` lets it run."
+    elif attempt and ad.cluster.is_workflow:
+        yield f"DAG {job.cluster} has been running for {duration(ad.now - attempt.started_at)}."
     elif attempt:
         yield f"Job {job.id} started on {where} {duration(ad.now - attempt.started_at)} ago."
         if any(run.machine_suspended for run in attempt.runs):

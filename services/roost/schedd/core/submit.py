@@ -8,9 +8,8 @@ from roost.formats.settings.queue import QueueSettings, Rule
 from roost.formats.transform import apply_transforms
 from roost.schedd.core.ads import COMPUTED_NAMES, ESTIMATES, PER_PROC_KEYS, JobAd
 from roost.schedd.core.events import Event, JobsHeld, JobsMaterialized, JobsStopped, JobsSubmitted
-from roost.schedd.core.lifecycle import Phase
+from roost.schedd.core.lifecycle import FINISHED, Phase
 from roost.schedd.core.policy import reason_of, value_of
-from roost.schedd.core.selection import may_control
 from roost.schedd.core.shapes import node_count
 from roost.schedd.core.state import USER, Cluster, Hold, Job, Queue
 from roost.wire.addresses import Address, Role
@@ -20,6 +19,7 @@ from roost.wire.queue import SubmitJobs
 
 MAX_JOBS_PER_CLUSTER = 10_000_000
 MAX_NODES = 10_000
+MAX_NESTING = 1000
 ACCOUNTING_KEYS = ("acctgroup", "acctgroupuser", "accountinggroup")
 _ON_HOLD = Hold(USER, "submitted on hold at user's request", HoldCode.SUBMITTED_ON_HOLD)
 
@@ -30,7 +30,7 @@ def admit(
     """The events that queue it, and warnings for the submitter. RefusedError if it may not be queued."""
     table, owner = request.table, caller.name
     _check_form(table)
-    parent = _parent(queue, request.parent, caller)
+    parent = _parent(queue, request, caller)
     _check_room(queue, settings, owner, table.count, in_workflow=parent is not None)
     identity: Attributes = {"Owner": owner, "User": f"{owner}@{settings.uid_domain}", "QDate": int(now)}
     try:
@@ -44,7 +44,8 @@ def admit(
 
     cluster = Cluster(request.cluster, owner, request.key, now, table, settings.host)
     _check_nodes(cluster)
-    if caller.role is Role.USER:
+    trusted = caller.role is Role.ADMIN or (parent is not None and queue.clusters[parent.cluster].trusted)
+    if not trusted:
         for ad in _distinct(cluster, ACCOUNTING_KEYS):
             check_accounting(ad, settings)
     warnings = [
@@ -56,7 +57,9 @@ def admit(
     ancestry = (*queue.clusters[parent.cluster].ancestry, parent.cluster) if parent else ()
     materialized = min([cluster.size, *limits])
     events: list[Event] = [
-        JobsSubmitted(now, cluster.id, owner, request.key, table, settings.host, materialized, ancestry)
+        JobsSubmitted(
+            now, cluster.id, owner, request.key, table, settings.host, materialized, ancestry, trusted
+        )
     ]
     if held:
         procs = [0] if cluster.parallel else held
@@ -134,6 +137,8 @@ def _check_room(queue: Queue, settings: QueueSettings, owner: str, count: int, i
 
 
 def _check_nodes(cluster: Cluster) -> None:
+    if cluster.is_workflow and (cluster.table.count > 1 or cluster.parallel):
+        raise RefusedError("a workflow must be a cluster of one job")
     if cluster.parallel:
         job = Job(cluster.id, 0, cluster.submitted_at)
         rows = range(min(cluster.table.count, MAX_NODES + 1))
@@ -141,12 +146,17 @@ def _check_nodes(cluster: Cluster) -> None:
             raise RefusedError(f"a parallel job may have at most {MAX_NODES:,} nodes")
 
 
-def _parent(queue: Queue, parent: int | None, caller: Address) -> Job | None:
-    if parent is None:
+def _parent(queue: Queue, request: SubmitJobs, caller: Address) -> Job | None:
+    if request.parent is None:
         return None
-    job = queue.job(JobId(parent, 0))
-    if job is None or not may_control(caller, queue.clusters[parent]):
-        raise RefusedError(f"{caller.name} has no workflow {parent} in the queue")
+    cluster = queue.clusters.get(request.parent)
+    if cluster is None or not cluster.is_workflow or cluster.owner != caller.name:
+        raise RefusedError(f"{caller.name} has no workflow {request.parent} in the queue")
+    job = cluster.jobs[0]
+    if job.phase in FINISHED or (job.phase is Phase.REMOVING and not request.final):
+        raise RefusedError(f"workflow {request.parent} has finished or is being removed")
+    if len(cluster.ancestry) >= MAX_NESTING:
+        raise RefusedError(f"workflows may be nested at most {MAX_NESTING} deep")
     return job
 
 

@@ -1,0 +1,40 @@
+"""Between the schedd and dagman.
+
+A workflow is a job in the queue, and dagman is the machine that it runs on: it gets `Orders` and sends
+`Report`s as a startd does. Holding a workflow does not end its attempt; its wish just says `stopped`. Its
+only eviction is removal. The schedd also tells dagman how each cluster below a workflow stands.
+"""
+
+from roost.wire.message import Message, Record
+
+# True in the ad of a workflow, which is a cluster of one scheduler-universe job.
+WORKFLOW_ATTRIBUTE = "IsWorkflow"
+# No machine's name can start so.
+DAGMAN_MACHINE = "@dagman"
+
+
+class TrackClusters(Message, frozen=True):
+    """Asks for the state of these clusters, in the queue or in history. Later changes come unasked."""
+
+    clusters: list[int]
+
+
+class ClusterState(Record, frozen=True):
+    cluster: int
+    workflow: int
+    # The idempotency key that it was submitted with.
+    key: str
+    idle: int = 0
+    running: int = 0
+    held: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    removed: int = 0
+    # How many jobs completed with each exit code, in order of first occurrence. Signal N counts as -N.
+    exits: dict[int, int] = {}
+    # Every job has finished and has its end in its log.
+    done: bool = False
+
+
+class ClusterStates(Message, frozen=True):
+    states: list[ClusterState]
