@@ -1,0 +1,1 @@
+"""Dagman runs every workflow of the pool."""
