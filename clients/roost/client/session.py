@@ -25,6 +25,8 @@ _RETRY_SECONDS = 0.05
 class Session:
     def __init__(self, home: Home) -> None:
         self.home = home
+        # The submit host, as `Credentials.host` names it. Known once connected.
+        self.host = ""
         self._bus: Bus | None = None
         self._connecting = asyncio.Lock()
 
@@ -39,6 +41,7 @@ class Session:
                     credentials = msgspec.json.decode(
                         self.home.credentials_file.read_bytes(), type=Credentials
                     )
+                    self.host = credentials.host
                     self._bus = await Bus.connect(credentials, 3 if supervised else _CONNECT_SECONDS)
                 except msgspec.DecodeError as error:
                     raise RoostError(f"cannot read {self.home.credentials_file}: {error}") from None

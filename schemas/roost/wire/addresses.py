@@ -18,6 +18,9 @@ class Role(StrEnum):
     COLLECTOR = "collector"
     STARTD = "startd"
     DAGMAN = "dagman"
+    REGISTRAR = "registrar"
+    # Someone who holds a token and has not joined yet.
+    GUEST = "guest"
     USER = "user"
     ADMIN = "admin"
 
@@ -25,6 +28,16 @@ class Role(StrEnum):
 class Address(NamedTuple):
     role: Role
     name: str
+
+    @property
+    def account(self) -> str:
+        """The user for whom a client or a shadow acts."""
+        return self.name.partition("@")[0]
+
+    @property
+    def host(self) -> str:
+        """A shadow's submit host. It is empty on the host where the pool was first started."""
+        return self.name.partition("@")[2]
 
     @property
     def tokens(self) -> str:
@@ -53,7 +66,13 @@ SCHEDD = Address(Role.SCHEDD, "main")
 NEGOTIATOR = Address(Role.NEGOTIATOR, "main")
 COLLECTOR = Address(Role.COLLECTOR, "main")
 DAGMAN = Address(Role.DAGMAN, "main")
+REGISTRAR = Address(Role.REGISTRAR, "main")
 EVERY_STARTD = Address(Role.STARTD, "*")
+EVERY_MASTER = Address(Role.MASTER, "*")
+
+
+def shadow_of(account: str, host: str) -> Address:
+    return Address(Role.SHADOW, f"{account}@{host}" if host else account)
 
 
 @lru_cache(maxsize=65536)

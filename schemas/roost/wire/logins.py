@@ -8,6 +8,8 @@ class Credentials(Record, frozen=True):
     servers: list[str]
     address: Address
     password: str
+    # The submit host's name, which tells the pool which shadow has a client's files.
+    host: str = ""
 
 
 class Rights(Record, frozen=True):

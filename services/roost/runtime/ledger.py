@@ -34,7 +34,15 @@ class Ledger(Generic[State]):
         # The pid of the process that is writing a snapshot, and the sequence it includes.
         self._writing: tuple[int, int] | None = None
 
-    async def open(self, apply: Callable[[State, Any], object]) -> State:
+    async def open(
+        self,
+        apply: Callable[[State, Any], object],
+        keep_up: Callable[[State, bool], bool] = lambda state, sync: True,
+    ) -> State:
+        """A standby calls `keep_up` after each read of the journal, to fill what it stores beside the state.
+
+        With `sync` that must be on disk, as a snapshot follows. It returns whether it succeeded.
+        """
         self._snapshot_sequence, body = next(self._snapshots.whole(), (0, b""))
         self._snapshot_bytes = len(body)
         try:
