@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from importlib import import_module
 
 # verb: (module, summary). Nothing else is imported until a verb is chosen, to keep start-up short.
@@ -10,13 +11,18 @@ VERBS = {
         "run": ("run", "run one command on the pool, here and now"),
         "submit": ("submit", "queue the jobs of an HTCondor submit file"),
         "wait": ("wait", "wait until jobs have finished"),
-        "dag": ("dag", "check a DAG file"),
+        "dag": ("dag", "run, watch and control DAGMan workflows"),
+        "rerun": ("rerun", "queue finished jobs again, or only the failed ones"),
+        "shell": ("shell", "open a terminal in a running job's sandbox"),
     },
     "Look": {
         "q": ("listing", "list queued and running jobs"),
         "history": ("listing", "list finished jobs"),
         "why": ("why", "say why a job is in its state"),
         "logs": ("logs", "print a job's output"),
+        "watch": ("watch", "follow the progress of jobs, live"),
+        "events": ("events", "print what happens to jobs, as it happens"),
+        "web": ("web", "serve the dashboard, and metrics for Prometheus"),
         "status": ("status", "list machines"),
         "userprio": ("shares", "show or change fair shares"),
     },
@@ -40,6 +46,20 @@ VERBS = {
         "ps": ("host", "list Roost's processes on this host"),
         "config": ("config", "show or check settings"),
         "reconfig": ("host", "apply changed settings, leaving jobs alone"),
+        "restart": ("host", "restart Roost on this host, leaving jobs alone"),
+        "backup": ("backup", "save a live pool's data to a file"),
+        "restore": ("backup", "fill an empty home from a backup"),
+    },
+    "Share a pool": {
+        "user": ("members", "add, remove or list users"),
+        "worker": ("members", "add, remove or list workers"),
+        "join": ("join", "make this machine a worker, or this account a user"),
+        "lease": ("lease", "extend every job's lease before maintenance"),
+        "bus": ("bus", "print what a site's own NATS cluster must be told"),
+    },
+    "Fit in": {
+        "shims": ("shims", "write the condor_* commands into a folder"),
+        "completion": ("completion", "print a completion script for bash, zsh or fish"),
     },
 }
 
@@ -47,7 +67,7 @@ VERBS = {
 def overview() -> str:
     lines = ["usage: roost VERB [ARGUMENT]...", "", "Roost runs HTCondor submit files on a pool of machines."]
     for heading, verbs in VERBS.items():
-        lines += ["", f"{heading}:", *(f"  {verb:<10}{summary}" for verb, (_, summary) in verbs.items())]
+        lines += ["", f"{heading}:", *(f"  {verb:<12}{summary}" for verb, (_, summary) in verbs.items())]
     lines += ["", "Examples:", "  roost run -- python train.py", "  roost submit --wait sweep.sub"]
     return "\n".join([*lines, "", "`roost VERB --help` says more. ROOST_HOME chooses the pool."])
 
@@ -75,8 +95,12 @@ def dispatch(arguments: list[str]) -> int:
 
 
 def main() -> int:
+    return guarded(lambda: dispatch(sys.argv[1:]))
+
+
+def guarded(run: Callable[[], int], prefix: str = "roost") -> int:
     try:
-        return dispatch(sys.argv[1:])
+        return run()
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
@@ -92,5 +116,5 @@ def main() -> int:
             raise
         from roost.cli.output import tell
 
-        tell(f"roost: {error}")
+        tell(f"{prefix}: {error}")
         return 1

@@ -21,14 +21,14 @@ from roost.master.children import BusChild, Child, DaemonChild
 from roost.master.program import find_nats_server
 from roost.master.server import ServerSetup
 from roost.runtime.files import replace_durably
-from roost.wire.addresses import COLLECTOR, NEGOTIATOR, SCHEDD, Address, Role
+from roost.wire.addresses import COLLECTOR, DAGMAN, NEGOTIATOR, SCHEDD, Address, Role
 from roost.wire.errors import RefusedError
 from roost.wire.host import Launch, Process
 from roost.wire.jobs import Haste
 from roost.wire.message import Record
 
 # The queue outlasts the workers so that it records every result, and the shadow outlasts it to log them.
-_STOP_ORDER = (Role.SCHEDD, Role.SHADOW, Role.NEGOTIATOR, Role.COLLECTOR)
+_STOP_ORDER = (Role.DAGMAN, Role.SCHEDD, Role.SHADOW, Role.NEGOTIATOR, Role.COLLECTOR)
 _ANSWER_SECONDS = 10
 _STOP_SECONDS = 60
 
@@ -205,6 +205,7 @@ def _by_address(settings: HostSettings) -> dict[Address, msgspec.Struct]:
     return {
         SCHEDD: settings.queue,
         NEGOTIATOR: settings.matching,
+        DAGMAN: settings.workflows,
         COLLECTOR: Record(),
         Address(Role.SHADOW, account_name()): settings.log_format,
         **{Address(Role.STARTD, name): machine for name, machine in settings.machines.items()},

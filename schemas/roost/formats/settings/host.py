@@ -12,6 +12,7 @@ from roost.formats.settings.advice import Advice, review
 from roost.formats.settings.machine import MachineSettings, read_machine_settings
 from roost.formats.settings.matching import MatchSettings, read_match_settings
 from roost.formats.settings.queue import QueueSettings, read_log_format, read_queue_settings
+from roost.formats.settings.workflows import WorkflowSettings, read_workflow_settings
 from roost.formats.submit import SubmitContext, from_commands
 
 _MACHINE_NAME = re.compile(r"\w[\w.-]{0,199}", re.ASCII)
@@ -23,6 +24,7 @@ Loader = Callable[[str, str | None], Config]
 class HostSettings(NamedTuple):
     queue: QueueSettings
     matching: MatchSettings
+    workflows: WorkflowSettings
     log_format: LogFormat
     machines: dict[str, MachineSettings]
     # Workers that get a login, and that something other than the master starts.
@@ -32,9 +34,8 @@ class HostSettings(NamedTuple):
 
 def read_host_settings(load: Loader, workers: int, leftovers: tuple[str, ...] = ()) -> HostSettings:
     """`leftovers` are workers of an earlier start that still have jobs."""
-    master, schedd, negotiator, shadow, submit = (
-        load(subsystem, None) for subsystem in ("MASTER", "SCHEDD", "NEGOTIATOR", "SHADOW", "SUBMIT")
-    )
+    others = [load(name, None) for name in ("MASTER", "SCHEDD", "NEGOTIATOR", "DAGMAN", "SHADOW", "SUBMIT")]
+    master, schedd, negotiator, dagman, shadow, submit = others
     own = (
         [master.get("HOSTNAME") or "localhost"] if workers == 1 else [f"node{n + 1}" for n in range(workers)]
     )
@@ -51,10 +52,10 @@ def read_host_settings(load: Loader, workers: int, leftovers: tuple[str, ...] = 
     settings = HostSettings(
         read_queue_settings(schedd),
         read_match_settings(negotiator),
+        read_workflow_settings(dagman),
         read_log_format(shadow),
         {name: read_machine_settings(config) for name, config in startds.items()},
         extra,
         [],
     )
-    others = [master, schedd, negotiator, shadow, submit]
     return settings._replace(advice=review(others, list(startds.values()), settings.matching))
