@@ -10,12 +10,14 @@ from itertools import count
 
 import structlog
 
+from roost.schedd.batches import list_batches
 from roost.schedd.core.books import Books
 from roost.schedd.core.state import Cluster
 from roost.schedd.history import History
 from roost.schedd.listing import list_jobs
 from roost.schedd.progress import Tracker
 from roost.wire.addresses import DAGMAN, Address
+from roost.wire.batches import ListBatches
 from roost.wire.bus import Envelope, Outgoing
 from roost.wire.errors import RefusedError
 from roost.wire.message import Message, Refusal
@@ -70,6 +72,9 @@ class Inquiries:
                 case ListJobs():
                     page = partial(list_jobs, books.queue, self._history, request, caller, now)
                     replies.append(self._reply(reply_to, page))
+                case ListBatches():
+                    sums = partial(list_batches, books.queue, self._history, request, caller)
+                    replies.append(self._reply(reply_to, sums))
                 case ExplainJob(target):
                     replies.append(self._reply(reply_to, partial(self._tracker.stories, target, caller)))
                 case WatchJobs() if len(self._watches) >= _MAX_WATCHES:

@@ -96,7 +96,7 @@ class Tracker:
         if not cluster.ancestry:
             return None
         done = not cluster.unlogged and sum(cluster.counts[phase] for phase in FINISHED) == cluster.size
-        counts = _named(cluster.counts, cluster.failed)
+        counts = named_counts(cluster.counts, cluster.failed)
         return ClusterState(
             number, cluster.ancestry[-1], cluster.key, **counts, exits=cluster.exits, done=done
         )
@@ -121,9 +121,9 @@ class Tracker:
     def _counts(self, target: Target) -> dict[str, int]:
         if target.proc is None:
             cluster = self._cluster(target.cluster)
-            return _named(cluster.counts, cluster.failed)
+            return named_counts(cluster.counts, cluster.failed)
         job = self._job(target.cluster, target.proc)
-        return _named([int(job.phase is phase) for phase in Phase], int(job.failed))
+        return named_counts([int(job.phase is phase) for phase in Phase], int(job.failed))
 
     def _verdicts(self, target: Target) -> list[str | None]:
         cluster = self._queue.clusters.get(target.cluster)
@@ -149,7 +149,7 @@ class Tracker:
                 yield JobAd(cluster, job, self._books.now)
 
 
-def _named(phases: list[int], failed: int) -> dict[str, int]:
+def named_counts(phases: list[int], failed: int) -> dict[str, int]:
     return {
         "idle": phases[Phase.IDLE],
         "running": phases[Phase.RUNNING],

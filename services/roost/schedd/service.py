@@ -17,6 +17,7 @@ from roost.schedd.core.state import Queue
 from roost.schedd.history import History
 from roost.schedd.inquiries import Inquiries
 from roost.wire.addresses import Role
+from roost.wire.batches import ListBatches
 from roost.wire.bus import Envelope
 from roost.wire.execution import Report
 from roost.wire.host import Ready, Stop
@@ -27,8 +28,8 @@ from roost.wire.queue import ControlRequest, QueueQuery, QueueRequest, ReserveCl
 from roost.wire.tracking import TrackClusters
 
 ACCEPTS = {
-    Role.USER: QueueRequest,
-    Role.ADMIN: QueueRequest,
+    Role.USER: QueueRequest | ListBatches,
+    Role.ADMIN: QueueRequest | ListBatches,
     Role.STARTD: Report | Goodbye,
     Role.NEGOTIATOR: Subscribe | Proposals,
     Role.SHADOW: ConfirmLogs | ShadowReady | ReserveCluster | SubmitJobs,
@@ -61,7 +62,7 @@ async def serve(daemon: Daemon[QueueSettings]) -> None:
         questions = []
         for item in items:
             match item:
-                case Envelope(_, message, reply_to) if isinstance(message, QueueQuery):
+                case Envelope(_, message, reply_to) if isinstance(message, QueueQuery | ListBatches):
                     questions += [item] if reply_to else []
                 case Envelope(_, TrackClusters()):
                     questions.append(item)

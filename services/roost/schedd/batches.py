@@ -1,0 +1,61 @@
+"""Sums the queue by batch and by owner. It reads each cluster's counts, and no job."""
+
+import os.path
+from collections import defaultdict
+from contextlib import suppress
+
+from roost.schedd.core.lifecycle import Phase
+from roost.schedd.core.selection import may_control
+from roost.schedd.core.state import Cluster, Queue
+from roost.schedd.history import History
+from roost.schedd.progress import named_counts
+from roost.wire.addresses import Address
+from roost.wire.batches import Batch, Batches, ListBatches
+from roost.wire.errors import RefusedError
+from roost.wire.queue import Progress
+
+
+def list_batches(queue: Queue, history: History, request: ListBatches, caller: Address) -> Batches:
+    by_owner: dict[str, list[Cluster]] = defaultdict(list)
+    below: dict[int, list[Cluster]] = defaultdict(list)
+    for cluster in queue.clusters.values():
+        if not cluster.is_workflow:
+            by_owner[cluster.owner].append(cluster)
+            for workflow in cluster.ancestry:
+                below[workflow].append(cluster)
+    found = []
+    for number in request.clusters or ():
+        with suppress(RefusedError):
+            found.append(queue.clusters.get(number) or history.cluster(number))
+    if request.clusters is None:
+        found = [cluster for cluster in reversed(queue.clusters.values()) if not cluster.ancestry]
+    if request.owner is not None:
+        found = [cluster for cluster in found if cluster.owner == request.owner]
+    batches = [
+        Batch(
+            cluster.id,
+            cluster.owner,
+            _name(cluster) if may_control(caller, cluster) else "",
+            cluster.submitted_at,
+            _sum([cluster]),
+            _sum(below[cluster.id]) if cluster.is_workflow else None,
+            cluster.ancestry[-1] if cluster.ancestry else None,
+        )
+        for cluster in found[request.offset : request.offset + request.limit]
+    ]
+    sums = {owner: _sum(clusters) for owner, clusters in by_owner.items()}
+    owners = {owner: Progress(jobs.idle, jobs.running, jobs.held) for owner, jobs in sums.items()}
+    finished = next((position for position, _ in history.newest(None, None, 1)), 0)
+    return Batches(batches, len(found), owners, finished, queue.closed, queue.paused)
+
+
+def _sum(clusters: list[Cluster]) -> Progress:
+    phases = [sum(column) for column in zip([0] * len(Phase), *(c.counts for c in clusters), strict=True)]
+    return Progress(**named_counts(phases, sum(cluster.failed for cluster in clusters)))  # type: ignore[arg-type]
+
+
+def _name(cluster: Cluster) -> str:
+    name, program = (
+        (cluster.columns.get(key) or [cluster.common.lookup(key)])[0] for key in ("jobbatchname", "cmd")
+    )
+    return (name if isinstance(name, str) else os.path.basename(str(program or "")))[:200]
