@@ -1,13 +1,29 @@
 """Command-line options that several verbs share."""
 
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable
+from typing import NoReturn
 
 from roost.wire.jobs import Haste
 
 
+class ParserExit(SystemExit):
+    """It names the parser that printed help or an error, which is how completion finds a verb's parser."""
+
+    def __init__(self, status: int, parser: ArgumentParser) -> None:
+        super().__init__(status)
+        self.parser = parser
+
+
+class Parser(ArgumentParser):
+    def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
+        sys.stderr.write(message or "")
+        raise ParserExit(status, self)
+
+
 def parser_for(verb: str, description: str, *examples: str) -> ArgumentParser:
-    parser = ArgumentParser(
+    parser = Parser(
         prog=f"roost {verb}",
         description=description,
         epilog="examples:\n" + "\n".join(f"  roost {verb} {example}".rstrip() for example in examples),

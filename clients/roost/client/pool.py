@@ -3,27 +3,30 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
 from roost.classad import Attribute, ClassAd
+from roost.client.handles import AsyncJob
 from roost.client.master import Master, Say
 from roost.client.session import Session
 from roost.client.targets import Ids, OneId, selection, target, targets
 from roost.formats.home import Home
 from roost.wire import machines, queue, sharing
 from roost.wire.addresses import COLLECTOR, NEGOTIATOR, SCHEDD
+from roost.wire.batches import Batches, ListBatches
 from roost.wire.errors import NoPoolError, RefusedError, UnreachableError
 from roost.wire.jobs import Attributes, Haste
 from roost.wire.message import Done
-from roost.wire.queue import Accepted, Controlled, Progress, Story
+from roost.wire.queue import Accepted, Controlled, Progress, Story, Target
 
 if TYPE_CHECKING:
-    from roost.formats.submit import Description, SubmitContext
+    from roost.client.describing import Items, Jobs
+    from roost.formats.submit import SubmitContext
 
 _WATCH_SECONDS = 2.0
 _PROGRESS_SECONDS = 0.2
@@ -64,19 +67,27 @@ class AsyncPool:
 
     async def submit(
         self,
-        jobs: "str | Path | Mapping[str, object] | Description",
+        jobs: "Jobs | None" = None,
+        /,
         *,
         count: int = 1,
-        items: Iterable[str | Mapping[str, object]] | None = None,
+        items: "Items | None" = None,
         macros: Mapping[str, str] = {},
         key: str | None = None,
-    ) -> Accepted:
-        """Queues the jobs of a submit file, with `macros` defined, or of a mapping of submit commands.
+        **commands: object,
+    ) -> AsyncJob:
+        """Queues a submit file, a mapping of submit commands, or a command line given as a list.
 
-        A mapping makes `count` jobs, or that many for each item. The jobs are durable once this returns.
-        A later call with the same `key` queues nothing, and gives this one's cluster.
+        Keywords are submit commands too, and have the last word. Without a file there are `count` jobs, or
+        that many for each item. The jobs are durable once this returns. A later call with the same `key`
+        queues nothing, and gives this one's cluster.
         """
-        description = self._describe(jobs, count, items, macros)
+        # Slow to import, and most commands submit nothing.
+        from roost.client.describing import context_for, describe
+
+        self._context = self._context or context_for(self.home)
+        context = self._context._replace(cwd=Path.cwd(), now=int(time.time()))
+        description = describe(jobs, context, count, items, macros, commands)
         key = key or os.urandom(12).hex()
         while True:
             reserved = await self.session.ask(SCHEDD, queue.ReserveCluster(), queue.ClusterReserved)
@@ -92,7 +103,27 @@ class AsyncPool:
                 text = error.object[max(0, error.start - 30) : error.end + 30]
                 raise RefusedError(f"a job's text must be UTF-8, and this is not: {text!a}") from None
             if reply.jobs:
-                return Accepted(reply.cluster, reply.jobs, warnings + reply.warnings)
+                return AsyncJob(self, Target(reply.cluster), reply.jobs, warnings + reply.warnings)
+
+    async def job(self, id: OneId) -> AsyncJob:
+        """A handle on a cluster or a job that was submitted earlier."""
+        return AsyncJob(self, target(id), (await self.progress(id)).total)
+
+    async def page(
+        self,
+        ids: Ids | None = None,
+        *,
+        constraint: str | None = None,
+        attributes: Sequence[str] | None = None,
+        finished: bool = False,
+        limit: int | None = None,
+        cursor: int | None = None,
+    ) -> tuple[list[Attributes], int | None]:
+        """One step of `scan`, which may find nothing, and the cursor of the next; None after the last."""
+        names = None if attributes is None else list(attributes)
+        request = queue.ListJobs(selection(ids, constraint), finished, names, limit=limit, cursor=cursor)
+        page = await self.session.ask(SCHEDD, request, queue.JobPage)
+        return [group.common | row for group in page.groups for row in group.rows], page.cursor
 
     async def scan(
         self,
@@ -104,14 +135,18 @@ class AsyncPool:
         limit: int | None = None,
     ) -> AsyncIterator[list[Attributes]]:
         """Ads as plain dicts, a page at a time: the queue by id, or with `finished`, history newest first."""
-        chosen, cursor = selection(ids, constraint), None
-        names = None if attributes is None else list(attributes)
+        ids, cursor = None if ids is None else targets(ids), None
         while limit is None or limit > 0:
-            request = queue.ListJobs(chosen, finished, names, limit=limit, cursor=cursor)
-            page = await self.session.ask(SCHEDD, request, queue.JobPage)
-            ads = [group.common | row for group in page.groups for row in group.rows]
+            ads, cursor = await self.page(
+                ids,
+                constraint=constraint,
+                attributes=attributes,
+                finished=finished,
+                limit=limit,
+                cursor=cursor,
+            )
             yield ads
-            if (cursor := page.cursor) is None:
+            if cursor is None:
                 return
             limit = limit and limit - len(ads)
 
@@ -122,6 +157,7 @@ class AsyncPool:
         constraint: str | None = None,
         attributes: Sequence[str] | None = None,
     ) -> list[ClassAd]:
+        """The ads of jobs in the queue, by id."""
         pages = self.scan(ids, constraint=constraint, attributes=attributes)
         return [ClassAd(ad) async for page in pages for ad in page]
 
@@ -133,8 +169,40 @@ class AsyncPool:
         attributes: Sequence[str] | None = None,
         limit: int | None = None,
     ) -> list[ClassAd]:
+        """The ads of finished jobs, newest first."""
         pages = self.scan(ids, constraint=constraint, attributes=attributes, finished=True, limit=limit)
         return [ClassAd(ad) async for page in pages for ad in page]
+
+    async def find(
+        self,
+        ids: Ids | None = None,
+        *,
+        constraint: str | None = None,
+        attributes: Sequence[str] | None = None,
+    ) -> list[ClassAd]:
+        """From the queue and history together, by id. A job that finishes meanwhile is there once."""
+        ids = None if ids is None else targets(ids)
+        names = None if attributes is None else ["ClusterId", "ProcId", *attributes]
+        ads = await self.jobs(ids, constraint=constraint, attributes=names)
+        ads += await self.history(ids, constraint=constraint, attributes=names)
+        by_id: dict[Any, ClassAd] = {(ad["ClusterId"], ad["ProcId"]): ad for ad in ads}
+        return [by_id[job] for job in sorted(by_id)]
+
+    async def batches(
+        self,
+        clusters: Sequence[int] | None = None,
+        *,
+        owner: str | None = None,
+        offset: int = 0,
+        limit: int = 50,
+    ) -> Batches:
+        """Counts by submission, newest first, and by owner. It is quick however many jobs there are."""
+        request = ListBatches(None if clusters is None else list(clusters), owner, offset, limit)
+        return await self.session.ask(SCHEDD, request, Batches)
+
+    async def progress(self, ids: Ids) -> Progress:
+        """How many of these jobs are in each state."""
+        return await self.session.ask(SCHEDD, queue.WatchJobs(targets(ids), 0), Progress)
 
     async def wait(
         self, ids: Ids, *, timeout: float | None = None, on_progress: Callable[[Progress], None] | None = None
@@ -182,19 +250,23 @@ class AsyncPool:
     async def hold(
         self, ids: Ids | None = None, *, constraint: str | None = None, reason: str = ""
     ) -> Controlled:
+        """Keeps jobs from starting, and vacates those that run. For a DAG, all of its jobs."""
         return await self._control(queue.HoldJobs(selection(ids, constraint), reason))
 
     async def release(self, ids: Ids | None = None, *, constraint: str | None = None) -> Controlled:
+        """Undoes `hold`."""
         return await self._control(queue.ReleaseJobs(selection(ids, constraint)))
 
     async def remove(
         self, ids: Ids | None = None, *, constraint: str | None = None, reason: str = ""
     ) -> Controlled:
+        """Stops jobs for good. They stay in history."""
         return await self._control(queue.RemoveJobs(selection(ids, constraint), reason))
 
     async def suspend(
         self, ids: Ids | None = None, *, constraint: str | None = None, lend: bool = False
     ) -> Controlled:
+        """Freezes running jobs. With `lend`, others may use their cores meanwhile."""
         return await self._control(queue.SuspendJobs(selection(ids, constraint), lend))
 
     async def resume(self, ids: Ids | None = None, *, constraint: str | None = None) -> Controlled:
@@ -204,6 +276,7 @@ class AsyncPool:
     async def vacate(
         self, ids: Ids | None = None, *, constraint: str | None = None, fast: bool = False
     ) -> Controlled:
+        """Sends running jobs back to the queue: by their soft signal, or with `fast` by SIGKILL."""
         return await self._control(queue.VacateJobs(selection(ids, constraint), fast))
 
     async def edit(
@@ -212,9 +285,16 @@ class AsyncPool:
         """A `str` is a string; `roost.classad.parse` makes an expression."""
         return await self._control(queue.EditJobs(selection(ids, constraint), name, value))
 
+    async def prioritize(
+        self, ids: Ids | None, priority: int, *, constraint: str | None = None
+    ) -> Controlled:
+        """Among one user's jobs, higher numbers start first."""
+        return await self.edit(ids, "JobPrio", priority, constraint=constraint)
+
     async def switch_queue(
         self, *, closed: bool | None = None, paused: bool | None = None
     ) -> queue.QueueSwitches:
+        """A closed queue takes no jobs, and a paused one starts none. With no arguments, it only tells."""
         return await self.session.ask(SCHEDD, queue.SwitchQueue(closed, paused), queue.QueueSwitches)
 
     async def stop_queue(self) -> None:
@@ -242,6 +322,7 @@ class AsyncPool:
         return await self.session.ask(NEGOTIATOR, request, machines.Ordered)
 
     async def undrain(self, names: Sequence[str]) -> machines.Ordered:
+        """Lets drained machines take jobs again."""
         return await self.session.ask(NEGOTIATOR, machines.UndrainMachines(list(names)), machines.Ordered)
 
     async def turn_off(self, haste: Haste, names: Sequence[str] | None = None) -> machines.Ordered:
@@ -250,11 +331,13 @@ class AsyncPool:
         return await self.session.ask(NEGOTIATOR, request, machines.Ordered)
 
     async def shares(self) -> sharing.Shares:
+        """Each submitter's and each group's usage and priority."""
         return await self.session.ask(NEGOTIATOR, sharing.ListShares(), sharing.Shares)
 
     async def adjust_share(
         self, submitter: str, *, factor: float | None = None, forget_usage: bool = False
     ) -> sharing.Shares:
+        """Half the `factor` gives twice the share."""
         return await self.session.ask(
             NEGOTIATOR, sharing.AdjustShare(submitter, factor, forget_usage), sharing.Shares
         )
@@ -267,25 +350,3 @@ class AsyncPool:
         if request.selection == queue.Selection():
             raise RefusedError('name some jobs, or pass constraint="true" for all of them')
         return await self.session.ask(SCHEDD, request, Controlled)
-
-    def _describe(
-        self,
-        jobs: "str | Path | Mapping[str, object] | Description",
-        count: int,
-        items: Iterable[str | Mapping[str, object]] | None,
-        macros: Mapping[str, str],
-    ) -> "Description":
-        # Slow to import, and most commands submit nothing.
-        from roost.client.describing import context_for
-        from roost.formats.macros import read_file
-        from roost.formats.submit import from_commands, read_submit
-
-        self._context = self._context or context_for(self.home)
-        context = self._context._replace(cwd=Path.cwd(), now=int(time.time()))
-        if isinstance(jobs, Mapping):
-            jobs = from_commands({**macros, **jobs}, context, count=count, items=items)
-        elif count != 1 or items is not None:
-            raise RefusedError("count and items go with a mapping; a submit file has its own queue statement")
-        elif isinstance(jobs, str | Path):
-            jobs = read_submit(read_file(Path(jobs)), str(jobs), context, overrides=macros)
-        return jobs

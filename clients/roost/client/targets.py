@@ -1,14 +1,45 @@
 """The ways in which a caller may name jobs."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from roost.wire.errors import RefusedError
 from roost.wire.jobs import JobId
 from roost.wire.queue import MAX_ID, Selection, Target
 
-# A cluster, or one job: 12, "12", "12.3" or JobId(12, 3).
-OneId = int | str | JobId | Target
+
+class Handle:
+    """What the job objects of both faces have in common."""
+
+    def __init__(self, id: Target, jobs: int, warnings: Sequence[str]) -> None:
+        self.id = id
+        self.cluster = id.cluster
+        self.jobs = jobs
+        self.warnings = list(warnings)
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Handle) and self.id == other.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __len__(self) -> int:
+        return self.jobs
+
+    def _member(self, index: int) -> Target:
+        if not -self.jobs <= index < self.jobs:
+            raise IndexError(f"{self} has no job number {index}")
+        return Target(self.cluster, index % self.jobs) if self.id.proc is None else self.id
+
+
+# A cluster, or one job: 12, "12", "12.3", JobId(12, 3), or what `submit` gave.
+OneId = int | str | JobId | Target | Handle
 Ids = OneId | Iterable[OneId]
 
 _ID = re.compile(r"(\d{1,10})(?:\.(\d{1,10})?)?", re.ASCII)
