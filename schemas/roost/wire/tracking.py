@@ -5,6 +5,7 @@ A workflow is a job in the queue, and dagman is the machine that it runs on: it 
 only eviction is removal. The schedd also tells dagman how each cluster below a workflow stands.
 """
 
+from roost.wire.jobs import Attributes
 from roost.wire.message import Message, Record
 
 # True in the ad of a workflow, which is a cluster of one scheduler-universe job.
@@ -34,7 +35,21 @@ class ClusterState(Record, frozen=True):
     exits: dict[int, int] = {}
     # Every job has finished and has its end in its log.
     done: bool = False
+    # Once all have finished: the exit code of each job that completed, by proc.
+    codes: dict[int, int] = {}
+    # Jobs held for a reason of their own, not with a workflow; and the first such reason and its code.
+    held_itself: int = 0
+    hold_reason: str = ""
+    hold_code: int = 0
+    # The greatest request that retry_request_memory has raised any of its jobs to; else 0.
+    raised_memory_mb: int = 0
 
 
 class ClusterStates(Message, frozen=True):
     states: list[ClusterState]
+
+
+class AnnotateWorkflows(Message, frozen=True):
+    """Attributes such as DAG_NodesDone, for the ads of these workflows."""
+
+    changes: dict[int, Attributes]
