@@ -4,8 +4,12 @@ Both directions state how things should stand or do stand, never a step to take,
 repeated. After a break the startd sends an inventory and the schedd repeats whatever is missing from it.
 """
 
+from typing import Literal
+
 from roost.wire.jobs import AttemptId, Attributes, Ending, Eviction, Resources, Usage
 from roost.wire.message import Message, Record
+
+Direction = Literal["", "input", "output"]
 
 
 class Wish(Record, frozen=True):
@@ -26,6 +30,13 @@ class ClaimTerms(Record, frozen=True):
     resources: Resources
 
 
+class KeptResult(Record, frozen=True):
+    """An attempt whose `Ending` said that its machine keeps its files."""
+
+    attempt: AttemptId
+    ending: Ending
+
+
 class Start(Record, frozen=True):
     attempt: AttemptId
     claim: ClaimTerms
@@ -33,6 +44,12 @@ class Start(Record, frozen=True):
     wish: Wish = Wish()
     # Variables that the pool adds, such as a parallel node's rank.
     environment: dict[str, str] = {}
+    # The name of the shadow that has the job's files; empty for the owner's own name.
+    shadow: str = ""
+    # How long it may run on without a renewal; 0 is for ever.
+    lease_seconds: float = 0.0
+    # Nothing is run: these files are delivered, and the attempt ends as that one would have.
+    kept: KeptResult | None = None
 
 
 class Orders(Message, frozen=True):
@@ -42,6 +59,8 @@ class Orders(Message, frozen=True):
     released: list[int] = []
     wishes: list[tuple[AttemptId, Wish]] = []
     starts: list[Start] = []
+    # Kept results that no job will come back for.
+    discarded: list[AttemptId] = []
 
 
 class Launch(Record, frozen=True):
@@ -62,12 +81,34 @@ class AttemptStatus(Record, frozen=True):
     machine_suspended: bool = False
     usage: Usage = Usage()
     ending: Ending | None = None
+    transferring: Direction = ""
+    # The transfer waits because the shadow does not answer.
+    shadow_away: bool = False
 
 
 class Report(Message, frozen=True):
     statuses: list[AttemptStatus]
     # Set in an inventory, whose statuses are all that the machine has.
     claims: list[int] | None = None
+    # In an inventory, the results that the machine keeps.
+    kept: list[AttemptId] = []
+
+
+class Renew(Message, frozen=True):
+    """Asks for a new lease for these attempts, and for any that the machine is sent next."""
+
+    # On the worker's own clock, and meaningless elsewhere.
+    sent: float
+    attempts: list[AttemptId] = []
+
+
+class Renewed(Message, frozen=True):
+    """The leases of these attempts, which are still current, now run from `sent`."""
+
+    sent: float
+    attempts: list[AttemptId] = []
+    # What an admin has added to every lease, before maintenance.
+    extra_seconds: float = 0.0
 
 
 class RollCall(Message, frozen=True):
