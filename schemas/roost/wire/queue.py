@@ -47,6 +47,8 @@ class SubmitJobs(Message, frozen=True):
     # The workflow that it belongs to. One that is being removed takes only what is `final`.
     parent: Id | None = None
     final: bool = False
+    # The submit host, whose shadow has the jobs' files.
+    host: Annotated[str, msgspec.Meta(max_length=255)] = ""
 
 
 class Accepted(Message, frozen=True):
@@ -65,10 +67,11 @@ class HoldJobs(Control, frozen=True):
     reason: Reason = ""
     # A workflow starts nothing more, but the jobs that it has queued carry on.
     alone: bool = False
+    subcode: Annotated[int, msgspec.Meta(ge=-MAX_ID, le=MAX_ID)] = 0
 
 
 class ReleaseJobs(Control, frozen=True):
-    pass
+    reason: Reason = ""
 
 
 class RemoveJobs(Control, frozen=True):
@@ -147,11 +150,13 @@ class WatchJobs(Message, frozen=True):
     """Answered when no job is left to wait for, or else after `seconds`.
 
     With `until_judged` it is answered as soon as it is known whether some machine could run each idle job.
+    With `until_logged`, as soon as their submission is in their logs; `settled` then says whether it is.
     """
 
     targets: list[Target]
     seconds: Annotated[float, msgspec.Meta(ge=0, le=60)]
     until_judged: bool = False
+    until_logged: bool = False
 
 
 class Problem(Record, frozen=True):
@@ -182,6 +187,16 @@ class Progress(Message, frozen=True):
         return self.settled and self.succeeded == self.total
 
 
+class CountJobs(Message, frozen=True):
+    pass
+
+
+class JobCounts(Message, frozen=True):
+    """How many jobs each owner has in the queue, by JobStatus. A DAG's own job is not counted."""
+
+    owners: dict[str, dict[int, int]]
+
+
 class ExplainJob(Message, frozen=True):
     """Why a job is in its state. For a cluster, one job of each state is explained."""
 
@@ -201,5 +216,5 @@ class Stories(Message, frozen=True):
 
 
 ControlRequest = HoldJobs | ReleaseJobs | RemoveJobs | SuspendJobs | ContinueJobs | VacateJobs | EditJobs
-QueueQuery = ListJobs | WatchJobs | ExplainJob
+QueueQuery = ListJobs | WatchJobs | ExplainJob | CountJobs
 QueueRequest = ReserveCluster | SubmitJobs | ControlRequest | SwitchQueue | StopQueue | QueueQuery

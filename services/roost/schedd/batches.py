@@ -1,10 +1,12 @@
 """Sums the queue by batch and by owner. It reads each cluster's counts, and no job."""
 
 import os.path
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 
-from roost.schedd.core.lifecycle import Phase
+from roost.schedd.core.ads import status_of
+from roost.schedd.core.books import Books
+from roost.schedd.core.lifecycle import FINISHED, STATUS_OF, Phase
 from roost.schedd.core.selection import may_control
 from roost.schedd.core.state import Cluster, Queue
 from roost.schedd.history import History
@@ -12,7 +14,8 @@ from roost.schedd.progress import named_counts
 from roost.wire.addresses import Address
 from roost.wire.batches import Batch, Batches, ListBatches
 from roost.wire.errors import RefusedError
-from roost.wire.queue import Progress
+from roost.wire.jobs import JobStatus
+from roost.wire.queue import JobCounts, Progress
 
 
 def list_batches(queue: Queue, history: History, request: ListBatches, caller: Address) -> Batches:
@@ -47,6 +50,25 @@ def list_batches(queue: Queue, history: History, request: ListBatches, caller: A
     owners = {owner: Progress(jobs.idle, jobs.running, jobs.held) for owner, jobs in sums.items()}
     finished = next((position for position, _ in history.newest(None, None, 1)), 0)
     return Batches(batches, len(found), owners, finished, queue.closed, queue.paused)
+
+
+def count_jobs(books: Books) -> JobCounts:
+    owners: dict[str, Counter[int]] = defaultdict(Counter)
+    for cluster in books.queue.clusters.values():
+        if not cluster.is_workflow:
+            counts = owners[cluster.owner]
+            live = {phase: cluster.counts[phase] for phase in Phase if phase not in FINISHED}
+            for phase, count in live.items():
+                counts[STATUS_OF[phase]] += count
+            counts[JobStatus.IDLE] -= cluster.dormant_idle
+            if sum(live.values()) < len(cluster.jobs):
+                counts.update(status_of(job) for job in cluster.jobs.values() if job.phase in FINISHED)
+    for claim in books.claims.by_id.values():
+        if claim.job and not claim.node and status_of(claim.job) is JobStatus.SUSPENDED:
+            cluster = books.queue.clusters[claim.job.cluster]
+            if not cluster.is_workflow:
+                owners[cluster.owner].update({JobStatus.SUSPENDED: 1, JobStatus.RUNNING: -1})
+    return JobCounts({owner: {int(s): n for s, n in counts.items() if n} for owner, counts in owners.items()})
 
 
 def _sum(clusters: list[Cluster]) -> Progress:

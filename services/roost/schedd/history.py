@@ -1,5 +1,6 @@
-"""Finished jobs, in SQLite. A cluster's description is stored once, and each job as the queue held it.
+"""Finished jobs and past events, in SQLite.
 
+A cluster's description is stored once, and each job as the queue held it.
 Writes are not synced one by one: until a snapshot is taken, replaying the journal makes them again.
 """
 
@@ -11,7 +12,10 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from roost.formats.settings.queue import QueueSettings
+from roost.schedd import chronicle
 from roost.schedd.core.lifecycle import Phase
+from roost.schedd.core.news import newest_position
 from roost.schedd.core.state import Cluster, Job, Queue
 from roost.wire.errors import RefusedError, RoostError
 from roost.wire.queue import Accepted, Target
@@ -27,6 +31,7 @@ CREATE TABLE jobs (
     position INTEGER PRIMARY KEY, cluster INTEGER NOT NULL, proc INTEGER NOT NULL,
     outcome INTEGER NOT NULL, record BLOB NOT NULL, UNIQUE (cluster, proc)
 );
+{chronicle.SCHEMA}
 PRAGMA user_version = {FORMAT};
 """
 SUCCEEDED, FAILED, REMOVED = range(3)
@@ -37,7 +42,7 @@ _decode_cluster = msgspec.msgpack.Decoder(Cluster).decode
 
 
 class History:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, keep_events_seconds: float = QueueSettings().keep_events_seconds) -> None:
         try:
             self._db = sqlite3.connect(path)
             self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
@@ -48,12 +53,15 @@ class History:
             raise RoostError(f"cannot open the job history {path}: {error}") from None
         if version > FORMAT:
             raise RoostError(f"{path} has format {version}, from a later release of Roost")
+        self.chronicle = chronicle.Chronicle(self._db, keep_events_seconds)
         self.cluster = lru_cache(maxsize=64)(self._read_cluster)
 
     def absorb(self, queue: Queue) -> list[Cluster]:
         """Moves in what has left the queue, all of it committed. Returns the clusters now wholly here."""
         jobs = queue.departed_jobs
         with self._db:
+            if queue.news:
+                self.chronicle.store(queue)
             for number in {job.cluster for job in jobs}:
                 # Written with its first job, and again with its last, when its counts are final.
                 final = queue.departed_clusters.get(number)
@@ -68,6 +76,7 @@ class History:
             )
         closed = list(queue.departed_clusters.values())
         queue.departed_jobs, queue.departed_clusters = [], {}
+        queue.news_after, queue.news = newest_position(queue), []
         if any(cluster.size > 1 for cluster in closed):
             self.cluster.cache_clear()
         return closed

@@ -10,18 +10,20 @@ from itertools import count
 
 import structlog
 
-from roost.schedd.batches import list_batches
+from roost.schedd.batches import count_jobs, list_batches
 from roost.schedd.core.books import Books
 from roost.schedd.core.state import Cluster
 from roost.schedd.history import History
 from roost.schedd.listing import list_jobs
 from roost.schedd.progress import Tracker
+from roost.schedd.subscribers import Subscribers
 from roost.wire.addresses import DAGMAN, Address
 from roost.wire.batches import ListBatches
 from roost.wire.bus import Envelope, Outgoing
 from roost.wire.errors import RefusedError
+from roost.wire.events import ReadEvents
 from roost.wire.message import Message, Refusal
-from roost.wire.queue import ExplainJob, ListJobs, Target, WatchJobs
+from roost.wire.queue import CountJobs, ExplainJob, ListJobs, Progress, Target, WatchJobs
 from roost.wire.tracking import ClusterState, ClusterStates, TrackClusters
 
 _MAX_WATCHES = 100_000
@@ -43,24 +45,26 @@ class Inquiries:
         self._books = books
         self._history = history
         self._tracker = Tracker(books, history)
+        self._subscribers = Subscribers(books.queue, history)
         self._watches: dict[int, _Watch] = {}
         self._by_cluster: dict[int, set[int]] = {}
-        self._unjudged: set[int] = set()
+        self._polled: set[int] = set()
         self._deadlines: list[tuple[float, int]] = []
         self._serials = count()
 
     def archive(self) -> None:
-        if self._books.queue.departed_jobs:
+        if self._books.queue.departed_jobs or self._books.queue.news:
             for cluster in self._history.absorb(self._books.queue):
                 self._books.forget(cluster)
 
     def due_at(self) -> float | None:
-        return self._deadlines[0][0] if self._deadlines else None
+        times = self._deadlines[0][0] if self._deadlines else None, self._subscribers.due_at()
+        return min((time for time in times if time is not None), default=None)
 
     def answer(self, questions: list[Envelope], now: float) -> list[Outgoing]:
         books = self._books
         replies = []
-        due = self._unjudged.union(*(self._by_cluster.get(cluster, ()) for cluster in books.touched))
+        due = self._polled.union(*(self._by_cluster.get(cluster, ()) for cluster in books.touched))
         tracked = {n for n in books.touched if (c := self._live(n)) and c.ancestry}
         books.touched.clear()
         for _, request, _ in questions:
@@ -75,6 +79,10 @@ class Inquiries:
                 case ListBatches():
                     sums = partial(list_batches, books.queue, self._history, request, caller)
                     replies.append(self._reply(reply_to, sums))
+                case CountJobs():
+                    replies.append(Outgoing(reply_to, count_jobs(books)))
+                case ReadEvents():
+                    replies += self._subscribers.take(caller, request, reply_to, now)
                 case ExplainJob(target):
                     replies.append(self._reply(reply_to, partial(self._tracker.stories, target, caller)))
                 case WatchJobs() if len(self._watches) >= _MAX_WATCHES:
@@ -91,9 +99,13 @@ class Inquiries:
         for serial in sorted(over & self._watches.keys()):
             self._unfile(serial)
             watch = self._watches.pop(serial)
-            progress = partial(self._tracker.progress, watch.request.targets, watch.caller)
-            replies.append(self._reply(watch.reply_to, progress))
-        return replies
+            replies.append(self._reply(watch.reply_to, partial(self._progress, watch)))
+        return replies + self._subscribers.replies(now)
+
+    def _progress(self, watch: _Watch) -> Progress:
+        if watch.request.until_logged:
+            return Progress(settled=all(map(self._tracker.is_logged, watch.remaining)))
+        return self._tracker.progress(watch.request.targets, watch.caller)
 
     def _live(self, number: int) -> Cluster | None:
         queue = self._books.queue
@@ -107,9 +119,10 @@ class Inquiries:
     def _is_over(self, serial: int) -> bool:
         watch = self._watches[serial]
         self._unfile(serial)
-        if watch.request.until_judged:
-            self._unjudged.add(serial)
-            return all(map(self._tracker.is_judged, watch.remaining))
+        if watch.request.until_judged or watch.request.until_logged:
+            self._polled.add(serial)
+            is_ready = self._tracker.is_logged if watch.request.until_logged else self._tracker.is_judged
+            return all(map(is_ready, watch.remaining))
         while watch.remaining and not self._tracker.is_busy(watch.remaining[-1]):
             watch.remaining.pop()
         if watch.remaining:
@@ -117,7 +130,7 @@ class Inquiries:
         return not watch.remaining
 
     def _unfile(self, serial: int) -> None:
-        self._unjudged.discard(serial)
+        self._polled.discard(serial)
         for target in self._watches[serial].remaining[-1:]:
             filed = self._by_cluster.get(target.cluster, set())
             filed.discard(serial)
@@ -126,7 +139,8 @@ class Inquiries:
 
     def _reply(self, reply_to: str, compose: Callable[[], Message]) -> Outgoing:
         try:
-            self.archive()
+            if self._books.queue.departed_jobs:
+                self.archive()
             return Outgoing(reply_to, compose())
         except RefusedError as refusal:
             return Outgoing(reply_to, Refusal(str(refusal)))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-from roost.schedd.core import policy, story
+from roost.schedd.core import logbook, policy, story
 from roost.schedd.core.ads import JobAd
 from roost.schedd.core.books import Books
 from roost.schedd.core.lifecycle import FINISHED, Phase
@@ -45,6 +45,10 @@ class Tracker:
 
     def is_judged(self, target: Target) -> bool:
         return None not in self._verdicts(target) or bool(story.queue_obstacle(self._books))
+
+    def is_logged(self, target: Target) -> bool:
+        cluster = self._queue.clusters.get(target.cluster)
+        return cluster is None or logbook.has_logged_submission(self._queue, cluster)
 
     def progress(self, targets: list[Target], caller: Address) -> Progress:
         wanted = procs_by_cluster(targets)

@@ -3,6 +3,8 @@
 import os
 import sqlite3
 import time
+from collections.abc import Callable
+from functools import partial
 
 import structlog
 
@@ -19,6 +21,7 @@ from roost.schedd.inquiries import Inquiries
 from roost.wire.addresses import Role
 from roost.wire.batches import ListBatches
 from roost.wire.bus import Envelope
+from roost.wire.events import ReadEvents
 from roost.wire.execution import Report
 from roost.wire.host import Ready, Stop
 from roost.wire.joblog import ConfirmLogs, ShadowReady
@@ -27,9 +30,10 @@ from roost.wire.placement import Proposals, Subscribe
 from roost.wire.queue import ControlRequest, QueueQuery, QueueRequest, ReserveCluster, SubmitJobs
 from roost.wire.tracking import TrackClusters
 
+_Question = QueueQuery | ListBatches | ReadEvents
 ACCEPTS = {
-    Role.USER: QueueRequest | ListBatches,
-    Role.ADMIN: QueueRequest | ListBatches,
+    Role.USER: QueueRequest | _Question,
+    Role.ADMIN: QueueRequest | _Question,
     Role.STARTD: Report | Goodbye,
     Role.NEGOTIATOR: Subscribe | Proposals,
     Role.SHADOW: ConfirmLogs | ShadowReady | ReserveCluster | SubmitJobs,
@@ -43,9 +47,11 @@ log = structlog.get_logger()
 
 
 async def serve(daemon: Daemon[QueueSettings]) -> None:
-    history = History(daemon.folder / "history.sqlite")
+    history = History(daemon.folder / "history.sqlite", daemon.settings.keep_events_seconds)
     ledger = Ledger(daemon, Queue, Event)
-    queue = await ledger.open(apply)
+    queue = await ledger.open(
+        apply, lambda state, sync: _archive(partial(history.absorb, state), history, sync)
+    )
     history.absorb(queue)
     schedd = Schedd(queue, daemon.settings, history.submission, time.time())
     if not queue.id:
@@ -62,7 +68,7 @@ async def serve(daemon: Daemon[QueueSettings]) -> None:
         questions = []
         for item in items:
             match item:
-                case Envelope(_, message, reply_to) if isinstance(message, QueueQuery | ListBatches):
+                case Envelope(_, message, reply_to) if isinstance(message, _Question):
                     questions += [item] if reply_to else []
                 case Envelope(_, TrackClusters()):
                     questions.append(item)
@@ -72,6 +78,7 @@ async def serve(daemon: Daemon[QueueSettings]) -> None:
                     schedd.connected()
                 case Reconfigured():
                     schedd.reconfigure(daemon.settings)
+                    history.chronicle.keep_seconds = daemon.settings.keep_events_seconds
                 case Stop():
                     leave_by = leave_by or now + _LAST_LOGS_SECONDS
         events, outgoing = schedd.settle(now)
@@ -83,20 +90,20 @@ async def serve(daemon: Daemon[QueueSettings]) -> None:
         if not 0 < chores_at - now <= _CHORE_SECONDS or len(queue.departed_jobs) > 1000:
             chores_at = now + _CHORE_SECONDS
             await ledger.collect_snapshot()
-            if _archive(inquiries, history, sync=ledger.snapshot_due) and ledger.snapshot_due:
+            if _archive(inquiries.archive, history, sync=ledger.snapshot_due) and ledger.snapshot_due:
                 ledger.begin_snapshot()
 
     schedd.switch("the schedd", stopping=False)
     await ledger.commit(schedd.books.uncommitted)
-    if _archive(inquiries, history, sync=True):
+    if _archive(inquiries.archive, history, sync=True):
         await ledger.close()
     history.close()
 
 
-def _archive(inquiries: Inquiries, history: History, sync: bool) -> bool:
+def _archive(absorb: Callable[[], object], history: History, sync: bool) -> bool:
     """A snapshot lets the journal forget jobs, so history must have them on disk first."""
     try:
-        inquiries.archive()
+        absorb()
         if sync:
             history.sync()
     except sqlite3.Error as error:

@@ -63,28 +63,28 @@ def read_match_settings(config: Config) -> MatchSettings:
         post_job_rank=config.expression("NEGOTIATOR_POST_JOB_RANK"),
         preempt_by=_choices(config, "PREEMPT_BY", get_args(Ground)),
         action=actions[0] if actions else None,
-        min_interval_seconds=_amount(config, "PREEMPT_MIN_INTERVAL", _DEFAULTS.min_interval_seconds),
+        min_interval_seconds=amount(config, "PREEMPT_MIN_INTERVAL", _DEFAULTS.min_interval_seconds),
         considers_preemption=config.boolean("NEGOTIATOR_CONSIDER_PREEMPTION") is not False,
         considers_early_preemption=bool(config.boolean("NEGOTIATOR_CONSIDER_EARLY_PREEMPTION")),
         preempts_on_partitionable=bool(config.boolean("ALLOW_PSLOT_PREEMPTION")),
         preemption_requirements=config.expression("PREEMPTION_REQUIREMENTS"),
         preemption_rank=config.expression("PREEMPTION_RANK"),
-        half_life_seconds=_amount(config, "PRIORITY_HALFLIFE", _DEFAULTS.half_life_seconds, least=0.001),
-        default_factor=_amount(config, "DEFAULT_PRIO_FACTOR", _DEFAULTS.default_factor, least=1),
-        nice_factor=_amount(config, "NICE_USER_PRIO_FACTOR", _DEFAULTS.nice_factor, least=1),
+        half_life_seconds=amount(config, "PRIORITY_HALFLIFE", _DEFAULTS.half_life_seconds, least=0.001),
+        default_factor=amount(config, "DEFAULT_PRIO_FACTOR", _DEFAULTS.default_factor, least=1),
+        nice_factor=amount(config, "NICE_USER_PRIO_FACTOR", _DEFAULTS.nice_factor, least=1),
         groups=_groups(config),
         limits={
-            name.removesuffix("_LIMIT").lower(): _amount(config, name, 0)
+            name.removesuffix("_LIMIT").lower(): amount(config, name, 0)
             for name in numeric
             if name.endswith("_LIMIT")
         },
         default_limits={
-            name.removeprefix(_DEFAULT_LIMIT)[1:].lower(): _amount(config, name, 0)
+            name.removeprefix(_DEFAULT_LIMIT)[1:].lower(): amount(config, name, 0)
             for name in numeric
             if name.startswith(_DEFAULT_LIMIT)
         },
-        reservation_age_seconds=_amount(config, "RESERVATION_AGE", _DEFAULTS.reservation_age_seconds),
-        max_local_jobs=int(_amount(config, "MAX_LOCAL_JOBS", _DEFAULTS.max_local_jobs)),
+        reservation_age_seconds=amount(config, "RESERVATION_AGE", _DEFAULTS.reservation_age_seconds),
+        max_local_jobs=int(amount(config, "MAX_LOCAL_JOBS", _DEFAULTS.max_local_jobs)),
     )
 
 
@@ -96,7 +96,7 @@ def _choices(config: Config, setting: str, allowed: tuple[Choice, ...]) -> list[
     return [choice for choice in allowed if choice in words]
 
 
-def _amount(config: Config, setting: str, default: float, least: float = 0.0) -> float:
+def amount(config: Config, setting: str, default: float, least: float = 0.0) -> float:
     value = config.real(setting)
     if value is not None and not least <= value < 1e18:
         raise FormatError(f"{setting} must be at least {least:g}, not {value:g}", config.location(setting))
@@ -111,14 +111,14 @@ def _groups(config: Config) -> list[GroupSettings]:
         if "." in key and key.rpartition(".")[0] not in names:
             cause = f"GROUP_NAMES lists {name} but not its parent, {name.rpartition('.')[0]}"
             raise FormatError(cause, config.location("GROUP_NAMES"))
-        quota = _amount(config, f"GROUP_QUOTA_{name}", -1)
-        fraction = _amount(config, setting := f"GROUP_QUOTA_DYNAMIC_{name}", 0)
+        quota = amount(config, f"GROUP_QUOTA_{name}", -1)
+        fraction = amount(config, setting := f"GROUP_QUOTA_DYNAMIC_{name}", 0)
         if fraction > 1:
             raise FormatError(f"{setting} is a fraction, so at most 1", config.location(setting))
         surplus = any(
             config.boolean(switch) if (own := config.boolean(f"{switch}_{name}")) is None else own
             for switch in ("GROUP_ACCEPT_SURPLUS", "GROUP_AUTOREGROUP")
         )
-        factor = _amount(config, f"GROUP_PRIO_FACTOR_{name}", 0, least=1) or None
+        factor = amount(config, f"GROUP_PRIO_FACTOR_{name}", 0, least=1) or None
         groups.append(GroupSettings(name, None if quota < 0 else quota, fraction, surplus, factor))
     return groups

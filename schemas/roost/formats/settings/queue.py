@@ -5,6 +5,7 @@ from roost.formats.config import Config
 from roost.formats.config.usermaps import read_user_maps
 from roost.formats.errors import FormatError
 from roost.formats.eventlog import LogFormat
+from roost.formats.settings.matching import amount
 from roost.formats.transform import Transform, read_transforms
 from roost.wire.message import Record
 
@@ -33,8 +34,10 @@ class QueueSettings(Record, frozen=True):
     max_jobs_per_submission: int | None = None
     # Who may charge each accounting group, by its lower-case name.
     group_users: dict[str, list[str]] = {}
+    keep_events_seconds: float = 7 * 86400.0
 
 
+_DEFAULTS = QueueSettings()
 _SYSTEM_POLICIES = {
     "PeriodicHold": "SYSTEM_PERIODIC_HOLD",
     "PeriodicRelease": "SYSTEM_PERIODIC_RELEASE",
@@ -62,6 +65,7 @@ def read_queue_settings(config: Config) -> QueueSettings:
         max_jobs=config.integer("MAX_JOBS_SUBMITTED"),
         max_jobs_per_owner=config.integer("MAX_JOBS_PER_OWNER"),
         max_jobs_per_submission=config.integer("MAX_JOBS_PER_SUBMISSION"),
+        keep_events_seconds=amount(config, "EVENT_RETENTION", _DEFAULTS.keep_events_seconds),
         group_users={
             name.lower(): config.words(f"GROUP_USERS_{name}") for name in config.words("GROUP_NAMES")
         },

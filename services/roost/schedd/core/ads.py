@@ -168,6 +168,7 @@ _COMPUTED: dict[str, Callable[[JobAd], Attribute | None]] = {
     "ClusterId": lambda ad: ad.cluster.id,
     "ProcId": lambda ad: ad.proc,
     "Owner": lambda ad: ad.cluster.owner,
+    "SubmitHost": lambda ad: ad.cluster.submit_host or None,
     "QDate": lambda ad: int(ad.cluster.submitted_at),
     "GlobalJobId": lambda ad: f"{ad.cluster.host}#{ad.cluster.id}.{ad.proc}#{int(ad.cluster.submitted_at)}",
     "TotalSubmitProcs": lambda ad: ad.cluster.table.count,

@@ -12,7 +12,9 @@ from roost.schedd.core import events, logbook
 from roost.schedd.core.ads import spelling
 from roost.schedd.core.lifecycle import FINISHED, TRANSITIONS, Phase, Trigger
 from roost.schedd.core.logbook import log
+from roost.schedd.core.news import announce
 from roost.schedd.core.state import SCHEDULER, Attempt, Cluster, Job, Note, PastAttempt, Queue, Run
+from roost.wire import events as public
 from roost.wire.execution import Wish
 from roost.wire.jobs import AttemptId, End, Eviction, Haste, JobId, Usage, VacateCode
 
@@ -47,12 +49,13 @@ def _jobs_submitted(queue: Queue, event: events.JobsSubmitted) -> Sequence[Job]:
     cluster = Cluster(
         event.cluster, event.owner, event.key, event.at, event.table, event.host, event.ancestry
     )
-    cluster.trusted = event.trusted
+    cluster.trusted, cluster.submit_host, cluster.first_event = event.trusted, event.submit_host, queue.events
     cluster.jobs = {proc: Job(cluster.id, proc, event.at) for proc in range(cluster.size)}
     cluster.counts = [0] * len(Phase)
     cluster.counts[Phase.IDLE] = cluster.dormant_idle = cluster.size
     queue.clusters[cluster.id] = cluster
     queue.next_cluster = max(queue.next_cluster, cluster.id + 1)
+    announce(queue, cluster, 0, event.at, public.JobSubmitted(), cluster.size)
     return _jobs_materialized(queue, events.JobsMaterialized(event.at, cluster.id, event.materialized))
 
 
@@ -73,6 +76,9 @@ def _held(queue: Queue, cluster: Cluster, job: Job, event: events.JobsHeld) -> N
     _note(job, event.at, f"held by {event.by}: {hold.reason}")
     _move(cluster, job, Trigger.HOLD, event.at)
     job.times_held += first
+    if first:
+        held = public.JobHeld(event.by, hold.reason, hold.code, hold.subcode)
+        announce(queue, cluster, job.proc, event.at, held)
     if job.attempt and not cluster.is_workflow:
         _evict(job, Eviction(Haste.SOFT, hold.reason, hold.code, hold.subcode, hold=True))
     elif first:
@@ -87,6 +93,7 @@ def _released(queue: Queue, cluster: Cluster, job: Job, event: events.JobsReleas
     if not job.holds:
         job.reason = event.reason
         _move(cluster, job, Trigger.RELEASE, event.at)
+        announce(queue, cluster, job.proc, event.at, public.JobReleased(event.by))
         if job.attempt is None or cluster.is_workflow:
             _revise_wish(cluster, job)
             log(queue, cluster, job, event.at, logbook.released)
@@ -107,6 +114,7 @@ def _removed(queue: Queue, cluster: Cluster, job: Job, event: events.JobsRemoved
         _evict(job, Eviction(Haste.SOFT, event.reason, VacateCode.REMOVED))
     else:
         log(queue, cluster, job, event.at, logbook.aborted)
+        announce(queue, cluster, job.proc, event.at, public.JobRemoved(job.reason))
         _depart_if_done(queue, cluster, job)
 
 
@@ -141,6 +149,7 @@ def _evicted(queue: Queue, cluster: Cluster, job: Job, event: events.JobsEvicted
 
 def _edited(queue: Queue, cluster: Cluster, job: Job, event: events.JobsEdited) -> None:
     job.edits = (job.edits or {}) | {spelling(cluster, job, event.name): event.value}
+    announce(queue, cluster, job.proc, event.at, public.JobEdited(event.by, event.name))
 
 
 def _let_go(queue: Queue, cluster: Cluster, job: Job, event: events.JobsLetGo) -> None:
@@ -166,6 +175,8 @@ def _run_launched(queue: Queue, event: events.RunLaunched) -> Sequence[Job]:
         job.first_started_at = job.first_started_at or event.at
         job.starts += 1
         log(queue, cluster, job, event.at, logbook.executing)
+        started = public.JobStarted(job.attempt.runs[0].claim.machine, job.attempts)
+        announce(queue, cluster, job.proc, event.at, started)
     return (job,)
 
 
@@ -184,7 +195,14 @@ def _run_observed(queue: Queue, event: events.RunObserved) -> Sequence[Job]:
         attempt.stopped_since = event.at if stopped else 0.0
         job.times_stopped += stopped
         log(queue, cluster, job, event.at, logbook.suspended if stopped else logbook.unsuspended)
+        announce(queue, cluster, job.proc, event.at, _suspension(job) if stopped else public.JobContinued())
     return (job,)
+
+
+def _suspension(job: Job) -> public.JobSuspended:
+    if not job.stops:
+        return public.JobSuspended("suspended by its machine")
+    return public.JobSuspended(job.stops[0].reason, paused=job.stops[0].source == SCHEDULER)
 
 
 def _run_ended(queue: Queue, event: events.RunEnded) -> Sequence[Job]:
@@ -203,15 +221,18 @@ def _run_ended(queue: Queue, event: events.RunEnded) -> Sequence[Job]:
 def _job_requeued(queue: Queue, event: events.JobRequeued) -> Sequence[Job]:
     cluster, job = _find(queue, event.job)
     assert job.attempt and job.attempt.ending
-    kind, launched = job.attempt.ending.kind, job.attempt.launched_at
+    ending, launched = job.attempt.ending, job.attempt.launched_at
     _close_attempt(job, event.at)
-    if kind is End.FAILED:
+    if ending.kind is End.FAILED:
         log(queue, cluster, job, event.at, logbook.failed)
     if launched:
         log(queue, cluster, job, event.at, logbook.evicted)
+        announce(queue, cluster, job.proc, event.at, public.JobEvicted(f"it {ending}", ending.code))
     _move(cluster, job, Trigger.REQUEUE, event.at)
     if job.phase is not Phase.IDLE:
         log(queue, cluster, job, event.at, logbook.held if job.holds else logbook.aborted)
+    if job.phase is Phase.REMOVED:
+        announce(queue, cluster, job.proc, event.at, public.JobRemoved(job.reason))
     _depart_if_done(queue, cluster, job)
     return (job,)
 
@@ -226,15 +247,17 @@ def _job_completed(queue: Queue, event: events.JobCompleted) -> Sequence[Job]:
     cluster.exits[code] = cluster.exits.get(code, 0) + 1
     _move(cluster, job, Trigger.COMPLETE, event.at)
     log(queue, cluster, job, event.at, logbook.terminated)
+    completed = public.JobCompleted(not event.failed, ending.exit_code, ending.signal, job.past[-1].usage)
+    announce(queue, cluster, job.proc, event.at, completed)
     _depart_if_done(queue, cluster, job)
     return (job,)
 
 
 def _logs_written(queue: Queue, event: events.LogsWritten) -> Sequence[Job]:
-    written = logbook.entries_through(queue, event.owner, event.last)
-    del queue.outboxes[event.owner][: len(written)]
-    if not queue.outboxes[event.owner]:
-        del queue.outboxes[event.owner]
+    written = logbook.entries_through(queue, event.shadow, event.last)
+    del queue.outboxes[event.shadow][: len(written)]
+    if not queue.outboxes[event.shadow]:
+        del queue.outboxes[event.shadow]
     settled = []
     for entry in written:
         cluster = queue.clusters[entry.event.cluster]

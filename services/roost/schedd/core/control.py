@@ -109,10 +109,12 @@ def _decide(
     own = USER if workflow is None else workflow_source(workflow)
     match request:
         case wire.HoldJobs(reason=reason):
-            hold = Hold(USER, reason or f"via roost hold (by user {by})", HoldCode.USER)
+            hold = Hold(USER, reason or f"via roost hold (by user {by})", HoldCode.USER, request.subcode)
             yield events.JobsHeld(now, ids, by, hold if workflow is None else hold.passed_down(workflow))
-        case wire.ReleaseJobs():
-            yield events.JobsReleased(now, ids, by, _clearable(own), f"via roost release (by user {by})")
+        case wire.ReleaseJobs(reason=reason):
+            yield events.JobsReleased(
+                now, ids, by, _clearable(own), reason or f"via roost release (by user {by})"
+            )
         case wire.RemoveJobs(reason=reason):
             if kept := [job.id for job in jobs if job.kept]:
                 yield events.JobsLetGo(now, kept, by)

@@ -1,4 +1,4 @@
-"""Hands each owner's log entries to their shadow, one batch at a time."""
+"""Hands log entries to their shadows, one batch at a time."""
 
 from roost.schedd.core import events, logbook
 from roost.schedd.core.books import Books
@@ -16,21 +16,21 @@ _RESEND_SECONDS = 5.0
 class Courier:
     def __init__(self, books: Books) -> None:
         self._books = books
-        # For each owner with a batch under way: its last entry, and when it was sent.
+        # For each shadow with a batch under way: its last entry, and when it was sent.
         self._sent: dict[str, tuple[int, float]] = {}
 
-    def forget(self, owner: str | None = None) -> None:
+    def forget(self, shadow: str | None = None) -> None:
         """What was sent to this shadow, or to any, may be lost."""
-        self._sent = {other: sent for other, sent in self._sent.items() if owner not in (None, other)}
+        self._sent = {other: sent for other, sent in self._sent.items() if shadow not in (None, other)}
 
-    def confirm(self, owner: str, confirmation: ConfirmLogs) -> None:
+    def confirm(self, shadow: str, confirmation: ConfirmLogs) -> None:
         books = self._books
-        if owner in self._sent and self._sent[owner][0] <= confirmation.last:
-            del self._sent[owner]
-        written = logbook.entries_through(books.queue, owner, confirmation.last)
+        if shadow in self._sent and self._sent[shadow][0] <= confirmation.last:
+            del self._sent[shadow]
+        written = logbook.entries_through(books.queue, shadow, confirmation.last)
         if not written:
             return
-        books.record(events.LogsWritten(books.now, owner, confirmation.last))
+        books.record(events.LogsWritten(books.now, shadow, confirmation.last))
         for entry in written if confirmation.failures else ():
             job = books.queue.job(JobId(entry.event.cluster, entry.event.proc))
             # A job that has started is left to finish: its work matters more than its log.
@@ -44,9 +44,9 @@ class Courier:
     def batches(self) -> list[Outgoing]:
         queue, now = self._books.queue, self._books.now
         due = []
-        for owner, outbox in queue.outboxes.items():
-            if owner not in self._sent or not 0 <= now - self._sent[owner][1] < _RESEND_SECONDS:
+        for shadow, outbox in queue.outboxes.items():
+            if shadow not in self._sent or not 0 <= now - self._sent[shadow][1] < _RESEND_SECONDS:
                 entries = outbox[:_BATCH_ENTRIES]
-                self._sent[owner] = entries[-1].number, now
-                due.append(Outgoing(Address(Role.SHADOW, owner), WriteLogs(queue.id, entries)))
+                self._sent[shadow] = entries[-1].number, now
+                due.append(Outgoing(Address(Role.SHADOW, shadow), WriteLogs(queue.id, entries)))
         return due

@@ -31,6 +31,7 @@ class JobsSubmitted(Timed, frozen=True):
     materialized: int
     ancestry: tuple[int, ...] = ()
     trusted: bool = False
+    submit_host: str = ""
 
 
 class JobsMaterialized(Timed, frozen=True):
@@ -118,7 +119,7 @@ class JobCompleted(Timed, frozen=True):
 
 
 class LogsWritten(Timed, frozen=True):
-    owner: str
+    shadow: str
     last: int
 
 

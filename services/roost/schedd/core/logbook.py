@@ -1,4 +1,4 @@
-"""What a job's event log says of each turn in its life. Entries wait in their owner's outbox."""
+"""What a job's event log says of each turn in its life. Entries wait in their shadow's outbox."""
 
 import os.path
 from bisect import bisect_right
@@ -24,7 +24,7 @@ def log(queue: Queue, cluster: Cluster, job: Job, at: float, describe: Describe)
     ad = JobAd(cluster, job, at)
     for attribute in ("UserLog", "DAGManNodesLog"):
         if (name := ad.text(attribute)) and name != os.devnull:
-            outbox = queue.outboxes.setdefault(cluster.owner, [])
+            outbox = queue.outboxes.setdefault(cluster.shadow.name, [])
             number = max(queue.events << _COUNT_BITS, outbox[-1].number + 1 if outbox else 0)
             xml = attribute == "UserLog" and is_true(ad.lookup("userlogusexml"))
             path = name if name[0] == "/" else os.path.join(ad.text("Iwd"), name)
@@ -33,9 +33,16 @@ def log(queue: Queue, cluster: Cluster, job: Job, at: float, describe: Describe)
             cluster.unlogged += 1
 
 
-def entries_through(queue: Queue, owner: str, last: int) -> list[LogEntry]:
-    outbox = queue.outboxes.get(owner, [])
+def entries_through(queue: Queue, shadow: str, last: int) -> list[LogEntry]:
+    outbox = queue.outboxes.get(shadow, [])
     return outbox[: bisect_right(outbox, last, key=lambda entry: entry.number)]
+
+
+def has_logged_submission(queue: Queue, cluster: Cluster) -> bool:
+    return (
+        not cluster.unlogged
+        or queue.outboxes[cluster.shadow.name][0].number >> _COUNT_BITS > cluster.first_event
+    )
 
 
 def submitted(ad: JobAd) -> eventlog.LogEvent:

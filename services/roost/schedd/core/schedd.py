@@ -10,6 +10,7 @@ from roost.schedd.core.control import control
 from roost.schedd.core.courier import Courier
 from roost.schedd.core.dispatch import Dispatcher
 from roost.schedd.core.feed import Feed
+from roost.schedd.core.selection import account_of
 from roost.schedd.core.state import Queue
 from roost.wire import queue as wire
 from roost.wire.addresses import DAGMAN, EVERY_STARTD, NEGOTIATOR, Address, Role
@@ -125,7 +126,7 @@ class Schedd:
         books = self.books
         match request:
             case wire.ReserveCluster():
-                return wire.ClusterReserved(self._reserve(caller.name))
+                return wire.ClusterReserved(self._reserve(account_of(caller)))
             case wire.SubmitJobs():
                 return self._submit(request, caller)
             case wire.SwitchQueue(closed, paused):
@@ -156,7 +157,7 @@ class Schedd:
         return cluster
 
     def _submit(self, request: wire.SubmitJobs, caller: Address) -> wire.Accepted:
-        books, queue, owner = self.books, self.queue, caller.name
+        books, queue, owner = self.books, self.queue, account_of(caller)
         if (known := books.keys.get((owner, request.key))) is not None:
             return wire.Accepted(
                 known, (queue.clusters.get(known) or queue.departed_clusters[known]).table.count

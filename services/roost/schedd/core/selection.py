@@ -11,6 +11,10 @@ from roost.wire.errors import RefusedError
 from roost.wire.queue import Selection, Target
 
 
+def account_of(caller: Address) -> str:
+    return caller.account if caller.role is Role.SHADOW else caller.name
+
+
 def may_control(caller: Address, cluster: Cluster) -> bool:
     return caller.role in (Role.ADMIN, Role.DAGMAN) or caller.name == cluster.owner
 

@@ -12,6 +12,8 @@ from msgspec.structs import replace
 
 from roost.classad import AdTable, Attribute, ClassAd
 from roost.schedd.core.lifecycle import Phase
+from roost.wire.addresses import Address, shadow_of
+from roost.wire.events import AnyJobEvent
 from roost.wire.execution import Launch, Wish
 from roost.wire.joblog import LogEntry
 from roost.wire.jobs import AttemptId, Attributes, Ending, JobId, Resources, Universe, Usage
@@ -172,6 +174,14 @@ class Cluster(Mutable, dict=True):
     # How many of the jobs held back are in Phase.IDLE.
     dormant_idle: int = 0
     unlogged: int = 0
+    # Where its files are, as `Address.host` names it.
+    submit_host: str = ""
+    # The number of the journal event that queued it.
+    first_event: int = 0
+
+    @cached_property
+    def shadow(self) -> Address:
+        return shadow_of(self.owner, self.submit_host)
 
     @cached_property
     def common(self) -> ClassAd:
@@ -204,6 +214,24 @@ class Cluster(Mutable, dict=True):
         return self.jobs.get(0 if self.parallel and proc < self.table.count else proc)
 
 
+class News(msgspec.Struct, array_like=True, gc=False):
+    """One event for each of `count` consecutive procs, at consecutive positions. Stored by position."""
+
+    position: int
+    at: float
+    cluster: int
+    proc: int
+    count: int
+    owner: str
+    ancestry: tuple[int, ...]
+    # With the fields of JobEvent left unset.
+    what: AnyJobEvent
+
+    @property
+    def end(self) -> int:
+        return self.position + self.count - 1
+
+
 class Queue(Mutable):
     id: str = ""
     # How many events have been applied.
@@ -214,11 +242,14 @@ class Queue(Mutable):
     paused: bool = False
     stopping: bool = False
     clusters: dict[int, Cluster] = {}
-    # Entries not yet known to be written, by owner.
+    # Entries not yet known to be written, by the name of their shadow.
     outboxes: dict[str, list[LogEntry]] = {}
     # What has left the queue and is not yet in history.
     departed_jobs: list[Job] = []
     departed_clusters: dict[int, Cluster] = {}
+    # The events that are not yet in history, and the position of the last that is.
+    news: list[News] = []
+    news_after: int = 0
 
     def job(self, job: JobId | AttemptId) -> Job | None:
         cluster = self.clusters.get(job.cluster)

@@ -75,7 +75,7 @@ def _standing(books: Books, ad: JobAd) -> Iterator[str]:
         lent = " Its cores are lent to other jobs." if stop.lends and attempt else ""
         yield f"It is paused {stop.reason}." if stop.source == SCHEDULER else f"It is {stop.reason}.{lent}"
     if job.unlogged:
-        yield f"Its log waits to be written by the shadow of {ad.cluster.owner}."
+        yield f"Its log waits for the shadow of {ad.cluster.shadow.name}, which `roost up` starts."
 
 
 def _why_idle(books: Books, ad: JobAd) -> Iterator[str]:

@@ -10,6 +10,7 @@ from roost.schedd.core.ads import COMPUTED_NAMES, ESTIMATES, PER_PROC_KEYS, JobA
 from roost.schedd.core.events import Event, JobsHeld, JobsMaterialized, JobsStopped, JobsSubmitted
 from roost.schedd.core.lifecycle import FINISHED, Phase
 from roost.schedd.core.policy import reason_of, value_of
+from roost.schedd.core.selection import account_of
 from roost.schedd.core.shapes import node_count
 from roost.schedd.core.state import USER, Cluster, Hold, Job, Queue
 from roost.wire.addresses import Address, Role
@@ -28,7 +29,7 @@ def admit(
     queue: Queue, settings: QueueSettings, request: SubmitJobs, caller: Address, now: float
 ) -> tuple[list[Event], list[str]]:
     """The events that queue it, and warnings for the submitter. RefusedError if it may not be queued."""
-    table, owner = request.table, caller.name
+    table, owner = request.table, account_of(caller)
     _check_form(table)
     parent = _parent(queue, request, caller)
     _check_room(queue, settings, owner, table.count, in_workflow=parent is not None)
@@ -56,9 +57,10 @@ def admit(
     limits = [limit for limit in materialize_limits(first) if limit is not None]
     ancestry = (*queue.clusters[parent.cluster].ancestry, parent.cluster) if parent else ()
     materialized = min([cluster.size, *limits])
+    host = caller.host if caller.role is Role.SHADOW else request.host
     events: list[Event] = [
         JobsSubmitted(
-            now, cluster.id, owner, request.key, table, settings.host, materialized, ancestry, trusted
+            now, cluster.id, owner, request.key, table, settings.host, materialized, ancestry, trusted, host
         )
     ]
     if held:
@@ -150,7 +152,7 @@ def _parent(queue: Queue, request: SubmitJobs, caller: Address) -> Job | None:
     if request.parent is None:
         return None
     cluster = queue.clusters.get(request.parent)
-    if cluster is None or not cluster.is_workflow or cluster.owner != caller.name:
+    if cluster is None or not cluster.is_workflow or cluster.owner != account_of(caller):
         raise RefusedError(f"{caller.name} has no workflow {request.parent} in the queue")
     job = cluster.jobs[0]
     if job.phase in FINISHED or (job.phase is Phase.REMOVING and not request.final):
