@@ -99,10 +99,21 @@ class Tracker:
         cluster = self._queue.departed_clusters.get(number) or self._cluster(number)
         if not cluster.ancestry:
             return None
-        done = not cluster.unlogged and sum(cluster.counts[phase] for phase in FINISHED) == cluster.size
+        finished = sum(cluster.counts[phase] for phase in FINISHED) == cluster.size
         counts = named_counts(cluster.counts, cluster.failed)
+        jobs = cluster.jobs.values() if counts["held"] else ()
+        holds = [hold for job in jobs if (hold := next((h for h in job.holds if not h.inherited), None))]
         return ClusterState(
-            number, cluster.ancestry[-1], cluster.key, **counts, exits=cluster.exits, done=done
+            number,
+            cluster.ancestry[-1],
+            cluster.key,
+            **counts,
+            exits=cluster.exits,
+            done=finished and not cluster.unlogged,
+            codes=cluster.codes if finished else {},
+            held_itself=len(holds),
+            hold_reason=holds[0].reason if holds else "",
+            hold_code=holds[0].code if holds else 0,
         )
 
     def _is_job_busy(self, cluster: Cluster, job: Job) -> bool:

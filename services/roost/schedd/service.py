@@ -28,7 +28,7 @@ from roost.wire.joblog import ConfirmLogs, ShadowReady
 from roost.wire.machines import Goodbye
 from roost.wire.placement import Proposals, Subscribe
 from roost.wire.queue import ControlRequest, QueueQuery, QueueRequest, ReserveCluster, SubmitJobs
-from roost.wire.tracking import TrackClusters
+from roost.wire.tracking import AnnotateWorkflows, TrackClusters
 
 _Question = QueueQuery | ListBatches | ReadEvents
 ACCEPTS = {
@@ -37,7 +37,7 @@ ACCEPTS = {
     Role.STARTD: Report | Goodbye,
     Role.NEGOTIATOR: Subscribe | Proposals,
     Role.SHADOW: ConfirmLogs | ShadowReady | ReserveCluster | SubmitJobs,
-    Role.DAGMAN: Report | TrackClusters | ControlRequest,
+    Role.DAGMAN: Report | TrackClusters | AnnotateWorkflows | ControlRequest,
 }
 _CHORE_SECONDS = 1.0
 # How long a stopping schedd waits for shadows to write the last log entries. They keep until its next start.

@@ -157,6 +157,13 @@ def _let_go(queue: Queue, cluster: Cluster, job: Job, event: events.JobsLetGo) -
     _depart_if_done(queue, cluster, job)
 
 
+def _workflows_annotated(queue: Queue, event: events.WorkflowsAnnotated) -> Sequence[Job]:
+    for number, attributes in event.changes.items():
+        job = queue.clusters[number].jobs[0]
+        job.edits = (job.edits or {}) | attributes
+    return ()
+
+
 def _attempt_started(queue: Queue, event: events.AttemptStarted) -> Sequence[Job]:
     cluster, job = _find(queue, event.job)
     job.attempts += 1
@@ -245,6 +252,8 @@ def _job_completed(queue: Queue, event: events.JobCompleted) -> Sequence[Job]:
     ending = job.past[-1].ending
     code = -ending.signal if ending.signal else ending.exit_code or 0
     cluster.exits[code] = cluster.exits.get(code, 0) + 1
+    if cluster.ancestry:
+        cluster.codes[job.proc] = code
     _move(cluster, job, Trigger.COMPLETE, event.at)
     log(queue, cluster, job, event.at, logbook.terminated)
     completed = public.JobCompleted(not event.failed, ending.exit_code, ending.signal, job.past[-1].usage)
@@ -353,6 +362,7 @@ _OTHERS: dict[type, Callable[[Queue, Any], Sequence[Job]]] = {
     events.QueueSwitched: _queue_switched,
     events.JobsSubmitted: _jobs_submitted,
     events.JobsMaterialized: _jobs_materialized,
+    events.WorkflowsAnnotated: _workflows_annotated,
     events.AttemptStarted: _attempt_started,
     events.RunLaunched: _run_launched,
     events.RunObserved: _run_observed,

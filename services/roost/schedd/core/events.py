@@ -3,7 +3,7 @@
 from roost.classad import AdTable, Attribute
 from roost.schedd.core.state import Claim, Hold, Stop
 from roost.wire.execution import Launch
-from roost.wire.jobs import AttemptId, Ending, Eviction, JobId, Usage
+from roost.wire.jobs import AttemptId, Attributes, Ending, Eviction, JobId, Usage
 from roost.wire.message import Message
 
 
@@ -81,6 +81,10 @@ class JobsLetGo(JobsChanged, frozen=True):
     """Finished jobs that leave_in_queue kept may now leave."""
 
 
+class WorkflowsAnnotated(Timed, frozen=True):
+    changes: dict[int, Attributes]
+
+
 class AttemptStarted(Timed, frozen=True):
     job: JobId
     claims: list[Claim]
@@ -136,6 +140,7 @@ Event = (
     | JobsEvicted
     | JobsEdited
     | JobsLetGo
+    | WorkflowsAnnotated
     | AttemptStarted
     | RunLaunched
     | RunObserved

@@ -21,7 +21,7 @@ from roost.wire.joblog import ConfirmLogs, ShadowReady
 from roost.wire.machines import Goodbye
 from roost.wire.message import Done, Message, Refusal
 from roost.wire.placement import Proposals, Subscribe, Unsubscribed
-from roost.wire.tracking import DAGMAN_MACHINE
+from roost.wire.tracking import DAGMAN_MACHINE, AnnotateWorkflows
 
 _MAX_RESERVATIONS = 100_000
 
@@ -68,6 +68,10 @@ class Schedd:
                 self._courier.confirm(sender.name, message)
             case ShadowReady():
                 self._courier.forget(sender.name)
+            case AnnotateWorkflows(changes):
+                clusters = self.queue.clusters
+                known = {n: new for n, new in changes.items() if n in clusters and clusters[n].is_workflow}
+                self.books.record(events.WorkflowsAnnotated(now, known))
             case Subscribe():
                 self.books.reshape(message.job_attributes)
                 self._feed.subscribe(message.session)

@@ -171,6 +171,8 @@ class Cluster(Mutable, dict=True):
     failed: int = 0
     # How many completed with each exit code; signal N counts as -N.
     exits: dict[int, int] = {}
+    # The same by proc, for a workflow's POST scripts; empty outside workflows.
+    codes: dict[int, int] = {}
     # How many of the jobs held back are in Phase.IDLE.
     dormant_idle: int = 0
     unlogged: int = 0
