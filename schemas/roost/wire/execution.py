@@ -44,10 +44,6 @@ class Start(Record, frozen=True):
     wish: Wish = Wish()
     # Variables that the pool adds, such as a parallel node's rank.
     environment: dict[str, str] = {}
-    # The name of the shadow that has the job's files; empty for the owner's own name.
-    shadow: str = ""
-    # How long it may run on without a renewal; 0 is for ever.
-    lease_seconds: float = 0.0
     # Nothing is run: these files are delivered, and the attempt ends as that one would have.
     kept: KeptResult | None = None
 
@@ -92,23 +88,6 @@ class Report(Message, frozen=True):
     claims: list[int] | None = None
     # In an inventory, the results that the machine keeps.
     kept: list[AttemptId] = []
-
-
-class Renew(Message, frozen=True):
-    """Asks for a new lease for these attempts, and for any that the machine is sent next."""
-
-    # On the worker's own clock, and meaningless elsewhere.
-    sent: float
-    attempts: list[AttemptId] = []
-
-
-class Renewed(Message, frozen=True):
-    """The leases of these attempts, which are still current, now run from `sent`."""
-
-    sent: float
-    attempts: list[AttemptId] = []
-    # What an admin has added to every lease, before maintenance.
-    extra_seconds: float = 0.0
 
 
 class RollCall(Message, frozen=True):

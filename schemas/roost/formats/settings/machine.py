@@ -65,6 +65,8 @@ class MachineSettings(msgspec.Struct, frozen=True):
     polling_seconds: float
     worklife_seconds: float | None
     graceful_timeout_seconds: float | None
+    # The pool has other hosts or users, so leases apply and no job runs as root.
+    shared_pool: bool = False
 
 
 _FACTS = {

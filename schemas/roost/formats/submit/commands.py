@@ -145,10 +145,11 @@ _MATCHING = (
     _sets("request_cpus", "RequestCpus", amount),
     _setting("request_memory", str.strip, "RequestMemory"),
     _setting("request_disk", str.strip, "RequestDisk"),
-    _setting("retry_request_memory", str),
-    _setting("retry_request_memory_increase", str),
-    _setting("retry_request_memory_max", str),
-    _setting("retry_request_disk", str),
+    *(
+        _setting(f"retry_request_{resource}{part}", str.strip)
+        for resource in ("memory", "disk")
+        for part in ("", "_increase", "_max")
+    ),
     _sets("request_gpus", "RequestGPUs", amount),
     _sets("require_gpus", "RequireGPUs", expression),
     _sets("gpus_minimum_capability", "GPUsMinCapability", expression),

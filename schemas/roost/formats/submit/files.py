@@ -14,6 +14,7 @@ from roost.formats.submit import values
 from roost.formats.submit.columns import Column, Varying, distinct, each
 from roost.formats.submit.draft import Draft
 from roost.formats.submit.program import NO_FILE, joined
+from roost.wire.tracking import WORKFLOW_ATTRIBUTE
 
 _SHEBANG_BYTES = 256
 # Past this many names in one folder, listing it is quicker than asking about each.
@@ -30,7 +31,8 @@ def check_files(draft: Draft) -> None:
     with _checking(draft, "executable"):
         local = each(lambda kind: checking and kind in (values.LOCAL, values.SCHEDULER), draft["JobUniverse"])
         paths = each(_own_executable, draft["Cmd"], draft["TransferExecutable"], local, draft["Iwd"])
-        executable = max(map(_executable_kib, _known(distinct(paths))), default=0)
+        if draft[WORKFLOW_ATTRIBUTE] is not True:
+            executable = max(map(_executable_kib, _known(distinct(paths))), default=0)
     with _checking(draft, "input"):
         inputs += _largest_input_kib(draft, _on_submit_host(draft, "In"), checking, is_list=False)
     with _checking(draft, "transfer_input_files"):

@@ -10,6 +10,7 @@ from roost.formats.submit import quoting, support, values
 from roost.formats.submit.columns import Column, Varying, distinct, each
 from roost.formats.submit.commands import COMMANDS, UNIVERSES
 from roost.formats.submit.draft import Draft, first_given
+from roost.wire.tracking import WORKFLOW_ATTRIBUTE
 
 NO_FILE = "/dev/null"
 
@@ -100,6 +101,9 @@ def _set_executable(draft: Draft) -> None:
         executable,
         draft["TransferExecutable"],
     )
+    # There is no such program here: the dagman service runs the DAG that its arguments name.
+    if isinstance(executable, str) and os.path.basename(executable) == "condor_dagman":
+        draft[WORKFLOW_ATTRIBUTE] = True
     if values.JAVA in distinct(draft["JobUniverse"]):
         draft.derive("arguments", _check_main_class, draft["JobUniverse"], draft["Arguments"])
     draft.default("Arguments", "")

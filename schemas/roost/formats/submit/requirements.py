@@ -20,6 +20,7 @@ _OPSYS_NAMES = frozenset(
 )
 _SAME_FILES = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
 _ENCRYPTED_FILES = ("EncryptInputFiles", "EncryptOutputFiles")
+_DESTINATIONS = ("TransferOutputRemaps", "OutputDestination")
 _GPU_CLAUSES = (
     ("gpus_minimum_capability", "Capability >= GPUsMinCapability"),
     ("gpus_maximum_capability", "Capability <= GPUsMaxCapability"),
@@ -161,7 +162,7 @@ def _files(draft: Draft, mentioned: Varying[Names]) -> Clause:
     needs = each(
         _transfer_needs,
         _schemes(draft["TransferInput"]),
-        _schemes(draft["TransferOutputRemaps"]),
+        each(lambda *schemes: sum(schemes, ()), *map(_schemes, (draft[name] for name in _DESTINATIONS))),
         draft["TransferPlugins"],
         any(draft[name] is not None for name in _ENCRYPTED_FILES),
         mentioned,

@@ -49,35 +49,14 @@ UNSUPPORTED: dict[str, Gap] = {
         "or scheduler",
         lambda universe: universe in (UNIVERSES["vm"], UNIVERSES["grid"], UNIVERSES["standard"]),
     ),
-    **_refused(
-        "output can only come back to initialdir; use transfer_output_remaps",
-        "output_destination",
-        "output_directory",
-    ),
-    **_refused("a job starts in initialdir or in its sandbox", "remote_initialdir"),
+    **_refused("use initialdir, transfer_output_remaps or output_destination", "output_directory"),
     **_refused("the job would really run; leave it out, or mark its DAG node NOOP", "noop_job"),
     **_refused("use `universe = parallel`", "want_parallel_scheduling"),
     **_refused("a job cannot be cut off from the network", "want_job_networking", when=_off),
     **_refused("a job runs with its owner's own groups", "primary_unix_group"),
-    **_warned("Roost sends no e-mail", "notification", "notify_user", "email_attributes"),
-    **_warned(
-        "Roost keeps no checkpoints, so a job that exits with this code has ended",
-        "checkpoint_exit_code",
-        when=_given,
-    ),
-    **_warned("Roost keeps no checkpoints", "transfer_checkpoint_files", "checkpoint_destination"),
-    **_warned(
-        "ON_EXIT_OR_EVICT acts as ON_EXIT, so an evicted job starts again without its files",
-        "when_to_transfer_output",
-        when=lambda when: when == "ON_EXIT_OR_EVICT",
-    ),
-    **_warned(
-        "the job keeps its first request, and is not retried with a larger one",
-        "retry_request_memory",
-        "retry_request_memory_increase",
-        "retry_request_memory_max",
-        "retry_request_disk",
-    ),
+    **_warned("checkpoints are kept on the submit host", "checkpoint_destination"),
+    **_warned("no port is published; use docker_network_type = host", "container_service_names"),
+    **_warned("images are pulled with the worker's own registry logins", "docker_send_credentials"),
     **_warned(
         "Roost hands no credentials to jobs; list the file in transfer_input_files",
         "x509userproxy",
@@ -91,7 +70,6 @@ UNSUPPORTED: dict[str, Gap] = {
         "aws_region",
     ),
     **_warned("the job runs even if its outputs are up to date", "skip_if_dataflow"),
-    **_warned("transfers have no size limit", "max_transfer_input_mb", "max_transfer_output_mb"),
     **_warned("each attempt starts them afresh", "erase_output_and_error_on_restart", when=_off),
     **_warned(
         "the job has the machine's limits; call ulimit in a script", "stack_size", "core_size", when=_given

@@ -23,6 +23,8 @@ def set_transfer(draft: Draft) -> None:
         draft.derive("transfer_input_files", _check_possible, should, each(bool, draft["TransferInput"]))
         draft.derive("transfer_output_files", _check_possible, should, each(bool, draft["TransferOutput"]))
         draft.derive("transfer_executable", _check_possible, should, draft["TransferExecutable"])
+    if draft["OutputDestination"] is not None:
+        draft.derive("output_destination", _check_destination, should, draft["OutputDestination"])
     if draft["JarFiles"] is not None:
         draft["TransferInput"] = each(_with_jars, draft["TransferInput"], draft["JarFiles"], should)
     if (image := draft["ContainerImage"]) is not None:
@@ -48,6 +50,12 @@ def _when(should: str, when: str | None) -> str | None:
 def _check_possible(should: str, wanted: bool | None) -> None:
     if wanted and should == "NO":
         raise FormatError("nothing can be transferred, as should_transfer_files is NO")
+
+
+def _check_destination(should: str, destination: str | None) -> None:
+    _check_possible(should, bool(destination))
+    if destination and not values.url_scheme(destination):
+        raise FormatError("give a URL, such as https://host/folder or file:///folder")
 
 
 def _extended(names: str | None, more: str | None) -> str | None:

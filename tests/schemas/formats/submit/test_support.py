@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from roost.classad import Expr
 from roost.formats.submit.commands import COMMANDS
 from roost.formats.submit.support import UNSUPPORTED
 
@@ -10,11 +11,10 @@ from roost.formats.submit.support import UNSUPPORTED
 @pytest.mark.parametrize(
     "text",
     [
-        "notification = Complete",
-        "checkpoint_exit_code = 0",
-        "retry_request_memory = 4G",
-        "when_to_transfer_output = on_exit_or_evict",
-        '+NotifyUser = "ann@example.org"',
+        "skip_if_dataflow = true",
+        "stack_size = 0",
+        "erase_output_and_error_on_restart = false",
+        '+CheckpointDestination = "https://h/x"',
     ],
 )
 def test_a_command_that_is_not_acted_on_says_so_once(folder, text):
@@ -22,10 +22,19 @@ def test_a_command_that_is_not_acted_on_says_so_once(folder, text):
     assert warning.startswith(f"job.sub:2: {text.split()[0]}: not acted on: ")
 
 
-def test_a_list_of_memory_requests_keeps_the_first(folder):
-    table, (warning,) = folder.submit("request_memory = 1G, 4G")
-    assert table.common["RequestMemory"] == 1024
-    assert warning.startswith("job.sub:2: retry_request_memory: not acted on")
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("request_memory = 1G, 4G", {"RequestMemory": 1024, "RetryRequestMemory": 4096}),
+        ("retry_request_memory = 2G, 4 GB", {"RetryRequestMemory": Expr("{2048,4096}")}),
+        ("retry_request_disk_increase = 1M", {"RetryRequestDiskIncrease": 1024}),
+        ("retry_request_memory_max = 16G", {"RetryRequestMemoryMax": 16384, "DefaultRequestMemory": 128}),
+        ("request_memory = 128", {"DefaultRequestMemory": None}),
+    ],
+)
+def test_larger_requests_to_retry_with(folder, text, expected):
+    table, warnings = folder.submit(text)
+    assert ({name: table.common.get(name) for name in expected}, warnings) == (expected, [])
 
 
 @pytest.mark.parametrize(
@@ -42,7 +51,7 @@ def test_other_universes_are_refused_even_in_a_dry_run(folder, text):
     assert folder.error(text).startswith(f"job.sub:2: {text.split()[0]}: not supported: ")
 
 
-@pytest.mark.parametrize("text", ["output_destination = https://h/x", "noop_job = ProcId > 1"])
+@pytest.mark.parametrize("text", ["output_directory = x", "noop_job = ProcId > 1"])
 def test_a_command_that_would_change_the_result_is_refused(folder, text):
     assert folder.error(text).startswith(f"job.sub:2: {text.split()[0]}: not supported: ")
     folder.dry_run = True
