@@ -24,6 +24,9 @@ sleep 1000 &
 wait
 """
 
+# So that no test talks to a container engine that it did not start.
+_NO_ENGINES = {"_CONDOR_DOCKER": "", "_CONDOR_PODMAN": ""}
+
 
 def until(condition, timeout=30):
     """The first true value of `condition`."""
@@ -56,7 +59,7 @@ class RealPool:
     def __init__(self, folder):
         self.home, self.work = folder / "home", folder / "work"
         self.work.mkdir(parents=True)
-        self.environment = os.environ | {"ROOST_HOME": str(self.home)}
+        self.environment = os.environ | _NO_ENGINES | {"ROOST_HOME": str(self.home)}
         self.script("waiter", _WAITER)
 
     def up(self, *, workers=1, cpus=2, memory=8192, config=""):

@@ -61,6 +61,14 @@ class Address(NamedTuple):
     def journal(self) -> str:
         return f"journal.{self.tokens}"
 
+    @property
+    def lease_stream(self) -> str:
+        return f"{self.stream}_lease"
+
+    @property
+    def lease(self) -> str:
+        return f"lease.{self.tokens}"
+
 
 SCHEDD = Address(Role.SCHEDD, "main")
 NEGOTIATOR = Address(Role.NEGOTIATOR, "main")
@@ -82,5 +90,9 @@ def subject_between(sender: Address, receiver: Address) -> str:
 
 @lru_cache(maxsize=65536)
 def sender_of(subject: str) -> Address:
-    _, role, name, *_ = subject.split(".")
+    return address_in(subject.partition(".")[2])
+
+
+def address_in(tokens: str) -> Address:
+    role, name, *_ = tokens.split(".")
     return Address(Role(role), unquote(name))

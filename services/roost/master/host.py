@@ -207,7 +207,7 @@ def _by_address(settings: HostSettings) -> dict[Address, msgspec.Struct]:
         NEGOTIATOR: settings.matching,
         DAGMAN: settings.workflows,
         COLLECTOR: Record(),
-        Address(Role.SHADOW, account_name()): settings.log_format,
+        Address(Role.SHADOW, account_name()): settings.shadow,
         **{Address(Role.STARTD, name): machine for name, machine in settings.machines.items()},
     }
 

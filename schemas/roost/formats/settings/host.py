@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from roost.formats.config import Config
 from roost.formats.errors import FormatError, excerpt
-from roost.formats.eventlog import LogFormat
 from roost.formats.settings.advice import Advice, review
 from roost.formats.settings.machine import MachineSettings, read_machine_settings
 from roost.formats.settings.matching import MatchSettings, read_match_settings
-from roost.formats.settings.queue import QueueSettings, read_log_format, read_queue_settings
+from roost.formats.settings.queue import QueueSettings, read_queue_settings
+from roost.formats.settings.shadow import ShadowSettings, read_shadow_settings
 from roost.formats.settings.workflows import WorkflowSettings, read_workflow_settings
 from roost.formats.submit import SubmitContext, from_commands
 
@@ -25,7 +25,7 @@ class HostSettings(NamedTuple):
     queue: QueueSettings
     matching: MatchSettings
     workflows: WorkflowSettings
-    log_format: LogFormat
+    shadow: ShadowSettings
     machines: dict[str, MachineSettings]
     # Workers that get a login, and that something other than the master starts.
     extra_workers: list[str]
@@ -53,7 +53,7 @@ def read_host_settings(load: Loader, workers: int, leftovers: tuple[str, ...] = 
         read_queue_settings(schedd),
         read_match_settings(negotiator),
         read_workflow_settings(dagman),
-        read_log_format(shadow),
+        read_shadow_settings(shadow),
         {name: read_machine_settings(config) for name, config in startds.items()},
         extra,
         [],
