@@ -71,6 +71,11 @@ class HoldCode(IntEnum):
     NO_ACCOUNT = 23
     BAD_CRON_SETTINGS = 25
     SYSTEM_POLICY = 26
+    INPUT_TOO_LARGE = 32
+    OUTPUT_TOO_LARGE = 33
+    OUT_OF_RESOURCES = 34
+    BAD_IMAGE = 35
+    CHECKPOINT = 36
     JOB_DURATION = 46
     EXECUTE_DURATION = 47
 
@@ -114,6 +119,9 @@ class Usage(Record, frozen=True):
     system_seconds: float = 0.0
     memory_kib: int = 0
     disk_kib: int = 0
+    # By file transfer.
+    received_bytes: int = 0
+    sent_bytes: int = 0
 
 
 class End(StrEnum):
@@ -132,11 +140,14 @@ class Ending(Record, frozen=True):
     reason: str = ""
     code: int = 0
     subcode: int = 0
+    # The job ran to its end, and its machine keeps the files that it could not deliver.
+    kept: bool = False
 
     def __str__(self) -> str:
         """What follows "the job"."""
         if self.kind is End.EXITED:
-            return (
+            how = (
                 f"was killed by signal {self.signal}" if self.signal else f"exited with code {self.exit_code}"
             )
+            return f"{how}, and {self.reason}" if self.reason else how
         return f"{'failed' if self.kind is End.FAILED else f'was {self.kind}'}: {self.reason}"
