@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from roost.classad import ClassAd as ClassAd
     from roost.client.blocking import Job as Job
     from roost.client.blocking import Pool as Pool
+    from roost.client.events import CursorLostError as CursorLostError
+    from roost.client.executor import CallLostError as CallLostError
+    from roost.client.executor import Executor as Executor
     from roost.client.handles import AsyncJob as AsyncJob
     from roost.client.handles import JobFailedError as JobFailedError
     from roost.client.pool import AsyncPool as AsyncPool
@@ -32,6 +35,8 @@ else:
     _NAMES = {
         "classad": "ClassAd",
         "client.blocking": "Job Pool",
+        "client.events": "CursorLostError",
+        "client.executor": "CallLostError Executor",
         "client.handles": "AsyncJob JobFailedError",
         "client.pool": "AsyncPool",
         "formats.errors": "FormatError",

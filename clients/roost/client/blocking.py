@@ -116,6 +116,19 @@ def _iterating(
     return call
 
 
+def _flattened(
+    pages: Callable[Parameters, Iterator[list[Result]]], like: Callable[..., object]
+) -> Callable[Parameters, Generator[Result, None, None]]:
+    """One trip between the threads then serves a whole page."""
+
+    @wraps(like)
+    def call(*arguments: Parameters.args, **options: Parameters.kwargs) -> Generator[Result, None, None]:
+        for page in pages(*arguments, **options):
+            yield from page
+
+    return call
+
+
 class Job(Handle, _Face[AsyncJob]):
     """A cluster, or one job. `job[3]` is one job of a cluster. Any method that takes ids takes this."""
 
@@ -130,6 +143,7 @@ class Job(Handle, _Face[AsyncJob]):
         return map(self.__getitem__, range(self.jobs))
 
     wait = _blocking(AsyncJob.wait)
+    events = _iterating(AsyncJob.events)
     progress = _blocking(AsyncJob.progress)
     ads = _blocking(AsyncJob.ads)
     ad = _blocking(AsyncJob.ad)
@@ -171,6 +185,9 @@ class Pool(_Face[AsyncPool]):
 
     submit = _handing(AsyncPool.submit)
     job = _handing(AsyncPool.job)
+    event_pages = _iterating(AsyncPool.event_pages)
+    events = _flattened(event_pages, like=AsyncPool.events)
+    event_cursor = _blocking(AsyncPool.event_cursor)
     jobs = _blocking(AsyncPool.jobs)
     history = _blocking(AsyncPool.history)
     find = _blocking(AsyncPool.find)
@@ -191,6 +208,7 @@ class Pool(_Face[AsyncPool]):
     prioritize = _blocking(AsyncPool.prioritize)
     switch_queue = _blocking(AsyncPool.switch_queue)
     stop_queue = _blocking(AsyncPool.stop_queue)
+    machines = _blocking(AsyncPool.machines)
     slots = _blocking(AsyncPool.slots)
     drain = _blocking(AsyncPool.drain)
     undrain = _blocking(AsyncPool.undrain)

@@ -1,11 +1,12 @@
 """A handle on a cluster or on one of its jobs."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Generator, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from roost.classad import Attribute, ClassAd
 from roost.client.targets import Handle
 from roost.wire.errors import RefusedError, RoostError
+from roost.wire.events import START, AnyJobEvent
 from roost.wire.queue import Controlled, Progress, Story, Target
 
 if TYPE_CHECKING:
@@ -55,6 +56,17 @@ class AsyncJob(Handle):
         if check and not progress.ok:
             raise JobFailedError(progress)
         return progress
+
+    async def events(self, after: str = START) -> AsyncIterator[AnyJobEvent]:
+        """All that happens to it, from its submission until `wait` would return."""
+        async for page in self._pool.event_pages(self, after=after):
+            for event in page:
+                after = event.cursor
+                yield event
+            if (await self.wait(0)).settled:
+                break
+        async for event in self._pool.events(self, after=after, follow=False):
+            yield event
 
     async def progress(self) -> Progress:
         """How it stands now."""

@@ -11,16 +11,27 @@ from typing import TYPE_CHECKING, Any, Self
 from msgspec.structs import replace
 
 from roost.classad import Attribute, ClassAd
+from roost.client import events as _events
+from roost.client import overview as _overview
 from roost.client.handles import AsyncJob
 from roost.client.master import Master, Say
 from roost.client.session import Session
 from roost.client.targets import Ids, OneId, selection, target, targets
 from roost.formats.home import Home
-from roost.wire import machines, queue, sharing
+from roost.wire import queue, sharing
 from roost.wire.addresses import COLLECTOR, NEGOTIATOR, SCHEDD
 from roost.wire.batches import Batches, ListBatches
 from roost.wire.errors import NoPoolError, RefusedError, UnreachableError
 from roost.wire.jobs import Attributes, Haste
+from roost.wire.machines import (
+    DrainMachines,
+    ListSlots,
+    MachineSelection,
+    Ordered,
+    SlotList,
+    TurnOff,
+    UndrainMachines,
+)
 from roost.wire.message import Done
 from roost.wire.queue import Accepted, Controlled, Progress, Story, Target
 
@@ -65,6 +76,11 @@ class AsyncPool:
     async def __aexit__(self, *_: object) -> None:
         await self.session.close()
 
+    events = _events.events
+    event_pages = _events.event_pages
+    event_cursor = _events.event_cursor
+    machines = _overview.machines
+
     async def submit(
         self,
         jobs: "Jobs | None" = None,
@@ -93,9 +109,8 @@ class AsyncPool:
             reserved = await self.session.ask(SCHEDD, queue.ReserveCluster(), queue.ClusterReserved)
             table, warnings = description.jobs(reserved.cluster)
             try:
-                reply = await self.session.ask(
-                    SCHEDD, queue.SubmitJobs(key, reserved.cluster, table), Accepted, 300
-                )
+                request = queue.SubmitJobs(key, reserved.cluster, table, host=self.session.host)
+                reply = await self.session.ask(SCHEDD, request, Accepted, 300)
             except UnreachableError as error:
                 unsure = f"{error}\nThe jobs may have been queued, as cluster {reserved.cluster}."
                 raise UnreachableError(unsure) from None
@@ -116,12 +131,13 @@ class AsyncPool:
         constraint: str | None = None,
         attributes: Sequence[str] | None = None,
         finished: bool = False,
+        owner: str | None = None,
         limit: int | None = None,
         cursor: int | None = None,
     ) -> tuple[list[Attributes], int | None]:
         """One step of `scan`, which may find nothing, and the cursor of the next; None after the last."""
         names = None if attributes is None else list(attributes)
-        request = queue.ListJobs(selection(ids, constraint), finished, names, limit=limit, cursor=cursor)
+        request = queue.ListJobs(selection(ids, constraint), finished, names, owner, limit, cursor)
         page = await self.session.ask(SCHEDD, request, queue.JobPage)
         return [group.common | row for group in page.groups for row in group.rows], page.cursor
 
@@ -132,6 +148,7 @@ class AsyncPool:
         constraint: str | None = None,
         attributes: Sequence[str] | None = None,
         finished: bool = False,
+        owner: str | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[list[Attributes]]:
         """Ads as plain dicts, a page at a time: the queue by id, or with `finished`, history newest first."""
@@ -142,6 +159,7 @@ class AsyncPool:
                 constraint=constraint,
                 attributes=attributes,
                 finished=finished,
+                owner=owner,
                 limit=limit,
                 cursor=cursor,
             )
@@ -248,14 +266,22 @@ class AsyncPool:
         return stories
 
     async def hold(
+        self,
+        ids: Ids | None = None,
+        *,
+        constraint: str | None = None,
+        reason: str = "",
+        subcode: int = 0,
+        alone: bool = False,
+    ) -> Controlled:
+        """Keeps jobs from starting, and vacates those that run. So too a DAG's nodes, unless `alone`."""
+        return await self._control(queue.HoldJobs(selection(ids, constraint), reason, alone, subcode))
+
+    async def release(
         self, ids: Ids | None = None, *, constraint: str | None = None, reason: str = ""
     ) -> Controlled:
-        """Keeps jobs from starting, and vacates those that run. For a DAG, all of its jobs."""
-        return await self._control(queue.HoldJobs(selection(ids, constraint), reason))
-
-    async def release(self, ids: Ids | None = None, *, constraint: str | None = None) -> Controlled:
         """Undoes `hold`."""
-        return await self._control(queue.ReleaseJobs(selection(ids, constraint)))
+        return await self._control(queue.ReleaseJobs(selection(ids, constraint), reason))
 
     async def remove(
         self, ids: Ids | None = None, *, constraint: str | None = None, reason: str = ""
@@ -309,26 +335,26 @@ class AsyncPool:
         attributes: Sequence[str] | None = None,
     ) -> list[ClassAd]:
         """The ad of each slot of these machines. A partitionable slot is followed by those carved from it."""
-        chosen = machines.MachineSelection(None if names is None else list(names), constraint)
-        request = machines.ListSlots(chosen, None if attributes is None else list(attributes))
-        found = await self.session.ask(COLLECTOR, request, machines.SlotList)
+        chosen = MachineSelection(None if names is None else list(names), constraint)
+        request = ListSlots(chosen, None if attributes is None else list(attributes))
+        found = await self.session.ask(COLLECTOR, request, SlotList)
         return [ClassAd(machine.ad | slot) for machine in found.machines for slot in machine.slots]
 
     async def drain(
         self, names: Sequence[str], *, reason: str = "", deadline: float | None = None
-    ) -> machines.Ordered:
+    ) -> Ordered:
         """Nothing new starts on them. Running jobs finish, or are vacated after `deadline` seconds."""
-        request = machines.DrainMachines(list(names), reason, deadline)
-        return await self.session.ask(NEGOTIATOR, request, machines.Ordered)
+        request = DrainMachines(list(names), reason, deadline)
+        return await self.session.ask(NEGOTIATOR, request, Ordered)
 
-    async def undrain(self, names: Sequence[str]) -> machines.Ordered:
+    async def undrain(self, names: Sequence[str]) -> Ordered:
         """Lets drained machines take jobs again."""
-        return await self.session.ask(NEGOTIATOR, machines.UndrainMachines(list(names)), machines.Ordered)
+        return await self.session.ask(NEGOTIATOR, UndrainMachines(list(names)), Ordered)
 
-    async def turn_off(self, haste: Haste, names: Sequence[str] | None = None) -> machines.Ordered:
+    async def turn_off(self, haste: Haste, names: Sequence[str] | None = None) -> Ordered:
         """Stops these workers, or with no names the whole pool. It returns once they have the order."""
-        request = machines.TurnOff(haste, None if names is None else list(names))
-        return await self.session.ask(NEGOTIATOR, request, machines.Ordered)
+        request = TurnOff(haste, None if names is None else list(names))
+        return await self.session.ask(NEGOTIATOR, request, Ordered)
 
     async def shares(self) -> sharing.Shares:
         """Each submitter's and each group's usage and priority."""

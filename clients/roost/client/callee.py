@@ -1,0 +1,37 @@
+"""What an Executor's job runs: the call comes on stdin, and its outcome leaves on stdout.
+
+It travels to the worker in a zip file with cloudpickle, so it may import nothing of Roost's.
+"""
+
+import os
+import pickle
+import sys
+import tempfile
+import traceback
+
+
+def main() -> None:
+    version, path, call = pickle.load(sys.stdin.buffer)
+    if version != sys.version_info[:2]:
+        sys.exit(f"the call needs Python {version[0]}.{version[1]}, and {sys.executable} is {sys.version}")
+    import cloudpickle  # type: ignore[import-untyped]
+
+    sys.path += [os.getcwd(), *path]
+    with open(os.dup(1), "wb") as reply, tempfile.TemporaryFile() as printed:
+        os.dup2(printed.fileno(), 1)
+        try:
+            function, arguments, keywords = pickle.loads(call)
+            outcome, trace = cloudpickle.dumps(function(*arguments, **keywords)), ""
+        except BaseException as error:
+            trace = traceback.format_exc()
+            try:
+                pickle.loads(outcome := cloudpickle.dumps(error))
+            except Exception:
+                outcome = pickle.dumps(RuntimeError(f"{type(error).__name__}: {error}"))
+        sys.stdout.flush()
+        printed.seek(0)
+        pickle.dump((outcome, trace, printed.read()), reply)
+
+
+if __name__ == "__main__":
+    main()
