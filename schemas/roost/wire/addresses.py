@@ -96,3 +96,15 @@ def sender_of(subject: str) -> Address:
 def address_in(tokens: str) -> Address:
     role, name, *_ = tokens.split(".")
     return Address(Role(role), unquote(name))
+
+
+def local_machine_of(account: str, host: str) -> str:
+    """In a shared pool, the startd that runs this user's local-universe jobs on this submit host.
+
+    It is the user's own process, so it is trusted with nothing else. No worker's name has a plus sign.
+    """
+    return f"{account}+{host}"
+
+
+def is_local_machine(name: str) -> bool:
+    return "+" in name
