@@ -11,7 +11,14 @@ docs/dag-files.md describes the language.
 """
 
 from roost.formats.dag.graph import Graph
-from roost.formats.dag.invocation import Invocation, dag_environment, dagman_invocation, subdag_invocation
+from roost.formats.dag.invocation import (
+    Invocation,
+    dag_environment,
+    dagman_arguments,
+    dagman_invocation,
+    subdag_invocation,
+    workflow_commands,
+)
 from roost.formats.dag.jobs import missing_files, node_description
 from roost.formats.dag.model import (
     Abort,
@@ -63,6 +70,7 @@ __all__ = [
     "Tolerance",
     "apply_rescue",
     "dag_environment",
+    "dagman_arguments",
     "dagman_invocation",
     "format_dot",
     "format_node_status",
@@ -78,4 +86,5 @@ __all__ = [
     "script_command",
     "subdag_invocation",
     "superseded_rescues",
+    "workflow_commands",
 ]

@@ -4,12 +4,18 @@ from collections.abc import Mapping, Sequence
 from os.path import basename
 from typing import Any, NamedTuple
 
-from roost.formats.arguments import split_environment
+from roost.formats.arguments import join_environment, split_environment
 from roost.formats.dag.model import Dag
 from roost.formats.dag.settings import Options
 from roost.formats.dag.syntax import integer
 from roost.formats.errors import FormatError, excerpt
-from roost.formats.submit.quoting import inherited, read_environment
+from roost.formats.submit.quoting import (
+    escape,
+    inherited,
+    literal_arguments,
+    literal_environment,
+    read_environment,
+)
 
 _ALWAYS_INHERITED = (
     "CONDOR_CONFIG _CONDOR_* ROOST_HOME PATH PYTHONPATH PERL* PEGASUS_* TZ HOME USER LANG LC_ALL "
@@ -43,6 +49,7 @@ _IGNORED_WITH_VALUE = frozenset(
     {"p", "l", "debug", "lockfile", "csdversion", "dagman", "notification", "outfiledir", "submitmethod"}
     | {"condorlog", "batchid"}
 )
+_DEFAULTS = Options()
 _WITH_VALUE = {"dag", "priority", "autorescue", "includeenv", "insertenv", *_COUNTS, *_TEXTS}
 
 
@@ -93,7 +100,40 @@ def _take(values: dict[str, Any], option: str, value: str, what: str) -> None:
         values["insert_env"] += tuple(split_environment(read_environment(value)).items())
 
 
-def subdag_invocation(dag: Dag, node: int, retry: int = 0) -> Invocation:
+def dagman_arguments(invocation: Invocation) -> list[str]:
+    """The arguments that `dagman_invocation` reads back as the same."""
+    options = invocation.options
+    words = [word for file in invocation.files for word in ("-Dag", file)]
+    numbers = {**_COUNTS, "priority": "priority", "autorescue": "auto_rescue"}
+    for option, field in (numbers | _TEXTS).items():
+        if (value := getattr(options, field)) != getattr(_DEFAULTS, field):
+            words += [f"-{option}", value if isinstance(value, str) else str(int(value))]
+    for option, (field, value) in _SWITCHES.items():
+        if getattr(options, field) is value:
+            words.append(f"-{option}")
+    if options.include_env:
+        words += ["-includeenv", ",".join(options.include_env)]
+    if options.insert_env:
+        entries = join_environment(dict(options.insert_env)).replace('"', '""')
+        words += ["-insertenv", f'"{entries}"']
+    return words
+
+
+def workflow_commands(invocation: Invocation, environment: Mapping[str, str]) -> dict[str, str]:
+    """The submit commands of the job that stands for a DAG in the queue."""
+    first, name = invocation.files[0], invocation.options.batch_name
+    return {
+        "universe": "scheduler",
+        "executable": "condor_dagman",
+        "transfer_executable": "false",
+        "arguments": literal_arguments(dagman_arguments(invocation)),
+        "environment": literal_environment(environment),
+        "log": escape(f"{first}.dagman.log"),
+        "batch_name": escape(name) if name else f"{escape(basename(first))}+$(Cluster)",
+    }
+
+
+def subdag_invocation(dag: Dag, node: int, retry: int = 0, afresh: bool = False) -> Invocation:
     """Throttles and the CONFIG file are not handed down, and a retry goes on from the rescue file."""
     given = dag.options
     options = Options(
@@ -102,7 +142,7 @@ def subdag_invocation(dag: Dag, node: int, retry: int = 0) -> Invocation:
         auto_rescue=given.auto_rescue,
         suppress_notification=given.suppress_notification,
         use_dag_dir=given.use_dag_dir,
-        force=given.force and not retry,
+        force=(given.force or afresh) and not retry,
         batch_name=given.batch_name,
         import_env=given.import_env,
         include_env=given.include_env,

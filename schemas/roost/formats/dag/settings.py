@@ -62,6 +62,7 @@ class Settings(Record, frozen=True):
     suppress_notification: bool = False
     inherit_attributes: tuple[str, ...] = ()
     inherit_prefix: str = ""
+    nodes_log: str = "@(DAG_DIR)/@(DAG_FILE).nodes.log"
 
 
 _NAMES = {
@@ -90,6 +91,7 @@ _NAMES = {
     "suppress_notification": "DAGMAN_SUPPRESS_NOTIFICATION",
     "inherit_attributes": "DAGMAN_INHERIT_ATTRS",
     "inherit_prefix": "DAGMAN_INHERIT_ATTRS_PREFIX",
+    "nodes_log": "DAGMAN_DEFAULT_NODE_LOG",
 }
 _RANGES = {"priority": (-(2**31), 2**31 - 1), "submit_attempts": (1, 16), "max_rescue_number": (0, 999)}
 # The value that Roost cannot honour, and what it does.
