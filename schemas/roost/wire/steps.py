@@ -31,6 +31,12 @@ def step_key(workflow: int, serial: int) -> str:
     return f"DAG {workflow} step {serial}"
 
 
+def read_step_key(workflow: int, key: str) -> int | None:
+    """The step's serial, if it is a step of this workflow."""
+    serial = key.removeprefix(f"DAG {workflow} step ")
+    return int(serial) if serial != key and serial.isdecimal() else None
+
+
 class Loaded(Record, frozen=True):
     """A DAG as it was read when it started. It is stored."""
 

@@ -53,3 +53,10 @@ class AnnotateWorkflows(Message, frozen=True):
     """Attributes such as DAG_NodesDone, for the ads of these workflows."""
 
     changes: dict[int, Attributes]
+
+
+class KeepBack(Message, frozen=True):
+    """For a halted workflow: those of these clusters that have not begun to run do not, until not `kept`."""
+
+    clusters: list[int]
+    kept: bool

@@ -8,12 +8,14 @@ from roost.wire.jobs import Attributes
 from roost.wire.message import Message, Record
 from roost.wire.queue import Id
 
-# In the ad of a DAG that runs some nodes of a finished one again: that one's id, and the nodes' names.
+# In the ad of a DAG that runs some nodes of a finished one again: that one's id, and the nodes' names,
+# one to a line.
 RERUN_OF = "DAGRerunOf"
 RERUN_NODES = "DAGRerunNodes"
 PAGE_NODES = 10_000
 
 NodeStateName = Literal["waiting", "ready", "pre", "queued", "post", "done", "failed", "futile"]
+NodeKindName = Literal["job", "subdag", "final", "service"]
 # "stopped" is held or suspended; the DAG's job ad says which.
 DagStateName = Literal[
     "starting", "running", "halted", "stopped", "ending", "succeeded", "failed", "aborted", "removed"
@@ -86,7 +88,7 @@ class NodeView(Record, frozen=True):
     index: int
     name: str
     state: NodeStateName
-    kind: Literal["job", "subdag", "final", "service"] = "job"
+    kind: NodeKindName = "job"
     # Of its latest job or sub-DAG.
     cluster: int | None = None
     retries: int = 0
