@@ -27,6 +27,9 @@ class Action(IntEnum):
     REPORT = 8
 
 
+QUEUEING = (Action.PRE, Action.JOB, Action.POST, Action.HOLD)
+
+
 def step_key(workflow: int, serial: int) -> str:
     return f"DAG {workflow} step {serial}"
 

@@ -1,16 +1,57 @@
-"""Dagman's shell."""
+"""Dagman's shell: take messages, commit what follows, and only then speak."""
 
+import time
+
+from roost.dagman.core.dagman import Dagman
+from roost.dagman.core.events import Event, apply
+from roost.dagman.core.state import Workflows
 from roost.formats.settings.workflows import WorkflowSettings
-from roost.runtime.daemon import Daemon
+from roost.runtime.daemon import Daemon, Reconfigured
+from roost.runtime.ledger import Ledger
+from roost.runtime.link import Connected
 from roost.wire.addresses import Role
+from roost.wire.bus import Envelope
 from roost.wire.execution import Orders, RollCall
 from roost.wire.host import Ready, Stop
+from roost.wire.steps import Answers, ShadowPresent
 from roost.wire.tracking import ClusterStates
+from roost.wire.workflows import DagRequest
 
-ACCEPTS = {Role.SCHEDD: Orders | RollCall | ClusterStates}
+ACCEPTS = {
+    Role.SCHEDD: Orders | RollCall | ClusterStates,
+    Role.SHADOW: Answers | ShadowPresent,
+    Role.USER: DagRequest,
+    Role.ADMIN: DagRequest,
+}
+_CHORE_SECONDS = 1.0
 
 
 async def serve(daemon: Daemon[WorkflowSettings]) -> None:
+    ledger = Ledger(daemon, Workflows, Event)
+    dagman = Dagman(await ledger.open(apply), daemon.settings, time.time())
     daemon.tell_master(Ready())
-    while not any(isinstance(item, Stop) for item in await daemon.inbox.take()):
-        pass
+    stopping = False
+    while not stopping:
+        due_at = dagman.due_at()
+        items = await daemon.inbox.take(
+            _CHORE_SECONDS if due_at is None else min(due_at - time.time(), _CHORE_SECONDS)
+        )
+        now = time.time()
+        for item in items:
+            match item:
+                case Envelope():
+                    dagman.handle(item, now)
+                case Connected():
+                    dagman.connected()
+                case Reconfigured():
+                    dagman.settings = daemon.settings
+                case Stop():
+                    stopping = True
+        await ledger.collect_snapshot()
+        snapshot = ledger.snapshot_due
+        events, outgoing = dagman.settle(now, flush=stopping or snapshot or not items)
+        await ledger.commit(events)
+        await daemon.link.send(outgoing)
+        if snapshot:
+            ledger.begin_snapshot()
+    await ledger.close()

@@ -1,0 +1,1 @@
+"""Dagman without I/O. `state` and `events` are stored; everything else is derived from them."""

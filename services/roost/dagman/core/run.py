@@ -1,0 +1,138 @@
+"""A live workflow, and the changes that its other parts make to it."""
+
+from collections import deque
+
+from msgspec.structs import replace
+
+from roost.dagman.core import events
+from roost.dagman.core.desk import Desk
+from roost.dagman.core.frontier import Frontier, run_of
+from roost.dagman.core.state import WHOLE, Fate, NodeRun, Stage, Step, Verdict, Workflow
+from roost.formats.dag import Dag, DagStatus, Graph, NodeState
+from roost.wire.steps import Action
+from roost.wire.tracking import ClusterState
+
+_UNREAD = Dag((), "")
+
+
+class Run:
+    def __init__(self, workflow: Workflow, desk: Desk) -> None:
+        self.workflow = workflow
+        self.id = workflow.id
+        self.desk = desk
+        # It, or a workflow above it, is halted.
+        self.halted = False
+        # Steps that the shadow has not answered, and those of them that it has yet to be sent.
+        self.unanswered = {serial for serial, step in workflow.steps.items() if not step.cluster}
+        self.unsent: list[int] = []
+        # The latest word on each step's cluster, and the sums over nodes' jobs.
+        self.jobs: dict[int, ClusterState] = {}
+        self.idle = self.running = self.held = 0
+        self.removing: set[int] = set()
+        # HOLD scripts are best effort, as in DAGMan: one that has not begun is lost in a restart.
+        self.hold_scripts: deque[int] = deque()
+        self.next_submit_at = 0.0
+        self.lines: list[tuple[float, str]] = []
+        self.changed = True
+        self.read()
+
+    def read(self) -> None:
+        self.dag = self.workflow.loaded.dag if self.workflow.loaded else _UNREAD
+        self.graph = Graph(self.dag)
+        self.reindex()
+
+    def reindex(self) -> None:
+        self.frontier = Frontier(self.workflow, self.graph, self.dag)
+
+    @property
+    def status(self) -> DagStatus:
+        if verdict := self.workflow.verdict:
+            return verdict.status
+        return DagStatus.NODE_FAILED if self.frontier.counts[NodeState.ERROR] else DagStatus.OK
+
+    @property
+    def exit_code(self) -> int:
+        verdict, final = self.workflow.verdict, self.frontier.final
+        assert verdict
+        if final is None or verdict.status is DagStatus.REMOVED:
+            return verdict.exit_code
+        return int(self.node(final).stage is not Stage.DONE)
+
+    def node(self, node: int) -> NodeRun:
+        return run_of(self.workflow, self.dag, node)
+
+    def say(self, line: str) -> None:
+        self.lines.append((self.desk.now, line))
+        self.changed = True
+
+    def begin(self, action: Action, node: int = WHOLE) -> None:
+        serial, step = self.workflow.last_serial + 1, Step(node, action)
+        self.desk.record(events.StepSet(self.id, serial, step))
+        self.frontier.step_begun(serial, step)
+        self.unanswered.add(serial)
+        self.unsent.append(serial)
+        self.changed = True
+
+    def end(self, serial: int, moved: NodeRun | None = None) -> None:
+        step = self.workflow.steps[serial]
+        if moved:
+            self.desk.record(events.NodesMoved(self.id, [step.node], moved))
+        self.note_jobs(serial, None)
+        self.desk.record(events.StepEnded(self.id, serial))
+        self.unanswered.discard(serial)
+        self.removing.discard(serial)
+        self.frontier.step_ended(step)
+
+    def move(self, node: int, moved: NodeRun) -> None:
+        """For a node that is taking no step."""
+        self.desk.record(events.NodesMoved(self.id, [node], moved))
+        self.frontier.moved(node)
+        self.changed = True
+
+    def note_jobs(self, serial: int, state: ClusterState | None) -> None:
+        old = self.jobs.pop(serial, None)
+        if state:
+            self.jobs[serial] = state
+        for jobs, sign in ((old, -1), (state, 1)) if self.workflow.steps[serial].action is Action.JOB else ():
+            if jobs:
+                self.idle += sign * jobs.idle
+                self.running += sign * jobs.running
+                self.held += sign * jobs.held
+        self.changed = True
+
+    def remove(self, serial: int, reason: str) -> None:
+        """Removes the step's cluster, if it has one yet."""
+        if (cluster := self.workflow.steps[serial].cluster) and serial not in self.removing:
+            self.removing.add(serial)
+            self.desk.removals[f"by DAG {self.id}, as {reason}"[:1000]].append(cluster)
+
+    def withdraw(self, serial: int, fate: Fate) -> None:
+        step = self.workflow.steps[serial]
+        if step.fate < fate:
+            self.desk.record(events.StepSet(self.id, serial, replace(step, fate=fate)))
+        self.remove(serial, "its node is to run again" if fate is Fate.VOID else "it is ending")
+
+    def conclude(self, verdict: Verdict) -> None:
+        self.desk.record(events.VerdictReached(self.id, verdict))
+        if verdict.reason:
+            self.say(f"{'ERROR: ' * bool(verdict.exit_code)}The DAG {verdict.reason}")
+        if verdict.exit_code or verdict.reason:
+            self.hold_scripts.clear()
+            for serial, step in self.workflow.steps.items():
+                if step.node not in (WHOLE, self.frontier.final):
+                    self.withdraw(serial, Fate.CUT_SHORT)
+
+    def restate(self) -> None:
+        """The schedd may have missed what it was told of our clusters, and we what it told us."""
+        self.removing.clear()
+        for serial, step in self.workflow.steps.items():
+            if step.cluster:
+                self.desk.tracked.append(step.cluster)
+            if step.fate:
+                self.withdraw(serial, step.fate)
+        self.keep_back(list(self.workflow.steps.values()))
+
+    def keep_back(self, steps: list[Step]) -> None:
+        """Has the schedd hold back, or let go, the jobs of nodes that have not started."""
+        starting = (step for step in steps if step.action in (Action.PRE, Action.JOB))
+        self.desk.kept_back[self.halted] += [step.cluster for step in starting if step.cluster]
