@@ -327,10 +327,11 @@ def test_the_fewest_and_least_advanced_victims_give_way_and_none_in_vain():
     assert world.job(old)["JobStatus"] == world.job(better)["JobStatus"] == 2
 
 
-def test_nice_jobs_give_way_and_gpus_count_toward_a_share():
-    world = World(machines=["NUM_CPUS = 6\nMACHINE_RESOURCE_GPUs = 4"])
+@pytest.mark.parametrize(("kept_cores", "running"), [(0, [2, 4]), (1, [4, 2])])
+def test_nice_jobs_give_way_and_gpus_count_toward_a_share_unless_they_would_idle(kept_cores, running):
+    world = World(f"CORES_PER_IDLE_GPU = {kept_cores}", ["NUM_CPUS = 6\nMACHINE_RESOURCE_GPUs = 4"])
     world.submit(500, NiceUser=True)
     world.submit(500, AcctGroupUser="ana", RequestGPUs=1)
     world.submit(500, AcctGroupUser="ben")
     world.run(35)
-    assert [len(world.running(AcctGroupUser=user)) for user in ("ana", "ben")] == [2, 4]
+    assert [len(world.running(AcctGroupUser=user)) for user in ("ana", "ben")] == running

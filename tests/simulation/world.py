@@ -165,6 +165,22 @@ class Worker:
         return sum(process.resources.get(resource, 0) for process in running)
 
 
+class Archive:
+    """The simulated queue keeps its departed clusters."""
+
+    def __init__(self, finished):
+        self.finished = finished
+
+    def submission(self, owner, key):
+        return None
+
+    def cluster(self, number):
+        raise RefusedError(f"there is no cluster {number}")
+
+    def jobs_of(self, cluster, only_unsuccessful):
+        return [job for job in self.finished.values() if job.cluster == cluster]
+
+
 class World:
     def __init__(self, config="", machines=("NUM_CPUS = 4",), seed=0):
         self.random, self.now = Random(seed), EPOCH
@@ -196,7 +212,9 @@ class World:
 
     def restart_schedd(self):
         self._incarnations[SCHEDD] += 1
-        self.schedd = Schedd(self.replayed(), read_queue_settings(self.config), lambda *_: None, self.now)
+        self.schedd = Schedd(
+            self.replayed(), read_queue_settings(self.config), Archive(self.finished), self.now
+        )
         self.schedd.connected()
         self._settle(SCHEDD)
 

@@ -1,7 +1,9 @@
 """The nouns that every part uses to speak of jobs."""
 
 from enum import IntEnum, StrEnum
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+import msgspec
 
 from roost.classad import Attribute
 from roost.wire.message import Record
@@ -110,18 +112,23 @@ class Eviction(Record, frozen=True):
     hold: bool = False
 
 
+# A worker's figures end up in arithmetic, which infinity would break.
+_Seconds = Annotated[float, msgspec.Meta(ge=-1e12, le=1e12)]
+_Amount = Annotated[int, msgspec.Meta(ge=-(2**56), le=2**56)]
+
+
 class Usage(Record, frozen=True):
     """What one attempt has used so far. Times are durations, so no two clocks need agree."""
 
-    wall_seconds: float = 0.0
-    stopped_seconds: float = 0.0
-    user_seconds: float = 0.0
-    system_seconds: float = 0.0
-    memory_kib: int = 0
-    disk_kib: int = 0
+    wall_seconds: _Seconds = 0.0
+    stopped_seconds: _Seconds = 0.0
+    user_seconds: _Seconds = 0.0
+    system_seconds: _Seconds = 0.0
+    memory_kib: _Amount = 0
+    disk_kib: _Amount = 0
     # By file transfer.
-    received_bytes: int = 0
-    sent_bytes: int = 0
+    received_bytes: _Amount = 0
+    sent_bytes: _Amount = 0
 
 
 class End(StrEnum):

@@ -4,16 +4,25 @@ Only durations travel, so no two clocks need agree. A worker that never renews h
 jobs are never given up; that is how a pool on one host may sleep.
 """
 
+import math
 from typing import Annotated
 
 import msgspec
 
+from roost.classad import Attribute
 from roost.wire.jobs import AttemptId
 from roost.wire.message import Message
 
 # For a job with no JobLeaseDuration. One of 0 never expires.
 DEFAULT_LEASE_SECONDS = 2400.0
 MAX_EXTENSION_SECONDS = 30 * 86400
+
+
+def lease_seconds(duration: Attribute | None) -> float:
+    """Given a job's JobLeaseDuration. Only a plain number counts, so that both ends must agree."""
+    if not isinstance(duration, int | float) or not duration >= 0:
+        return DEFAULT_LEASE_SECONDS
+    return duration or math.inf
 
 
 class RenewLease(Message, frozen=True):

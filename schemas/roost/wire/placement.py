@@ -66,6 +66,14 @@ class ClaimView(Record, frozen=True):
     preempted: bool = False
 
 
+class Suspect(Record, frozen=True):
+    """A machine that fails an owner's jobs, which then succeed elsewhere."""
+
+    machine: str
+    owner: str
+    reason: str
+
+
 class QueueUpdate(Message, frozen=True):
     """What changed since the last update. Number 0 starts from nothing."""
 
@@ -78,8 +86,9 @@ class QueueUpdate(Message, frozen=True):
     demand: list[Demand] = []
     claims: list[ClaimView] = []
     closed_claims: list[int] = []
-    # Slots that refused a job.
-    refusing: list[str] = []
+    # Slots that refused a job, each after its machine's name.
+    refusing: list[tuple[str, str]] = []
+    suspects: list[Suspect] = []
 
 
 class Unsubscribed(Message, frozen=True):

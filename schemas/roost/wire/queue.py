@@ -51,6 +51,16 @@ class SubmitJobs(Message, frozen=True):
     host: Annotated[str, msgspec.Meta(max_length=255)] = ""
 
 
+class RerunJobs(Message, frozen=True):
+    """Queues a cluster's finished jobs, or these procs of it, as a new cluster. Answered like SubmitJobs."""
+
+    key: Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
+    cluster: Id
+    procs: list[Id] | None = None
+    # Only those that failed or were removed.
+    failed: bool = False
+
+
 class Accepted(Message, frozen=True):
     """With no jobs, the reservation was lost in a restart: reserve another id and submit again."""
 
@@ -192,7 +202,7 @@ class CountJobs(Message, frozen=True):
 
 
 class JobCounts(Message, frozen=True):
-    """How many jobs each owner has in the queue, by JobStatus. A DAG's own job is not counted."""
+    """How many jobs each owner has in the queue, by JobStatus. DAGs and their scripts do not count."""
 
     owners: dict[str, dict[int, int]]
 
@@ -217,4 +227,4 @@ class Stories(Message, frozen=True):
 
 ControlRequest = HoldJobs | ReleaseJobs | RemoveJobs | SuspendJobs | ContinueJobs | VacateJobs | EditJobs
 QueueQuery = ListJobs | WatchJobs | ExplainJob | CountJobs
-QueueRequest = ReserveCluster | SubmitJobs | ControlRequest | SwitchQueue | StopQueue | QueueQuery
+QueueRequest = ReserveCluster | SubmitJobs | RerunJobs | ControlRequest | SwitchQueue | StopQueue | QueueQuery

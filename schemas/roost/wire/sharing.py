@@ -38,6 +38,9 @@ class SubmitterShare(Record, frozen=True):
     in_use: float
     waiting_jobs: int
     used_seconds: float
+    # When it first and last had a job running; 0 if never.
+    first_used: float = 0.0
+    last_used: float = 0.0
 
 
 class GroupShare(Record, frozen=True):
@@ -52,4 +55,20 @@ class Shares(Message, frozen=True):
     groups: list[GroupShare]
 
 
-SharingRequest = ExplainWait | ListShares | AdjustShare
+class ListSetAside(Message, frozen=True):
+    pass
+
+
+class SetAside(Record, frozen=True):
+    machine: str
+    # Empty for everyone.
+    owner: str
+    reason: str
+    seconds_left: float
+
+
+class SetAsideMachines(Message, frozen=True):
+    machines: list[SetAside]
+
+
+SharingRequest = ExplainWait | ListShares | AdjustShare | ListSetAside

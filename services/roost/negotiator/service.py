@@ -1,5 +1,6 @@
 """The negotiator's shell."""
 
+import math
 import os
 import time
 
@@ -9,6 +10,7 @@ from roost.negotiator.core.negotiator import Negotiator
 from roost.runtime.daemon import Daemon, Reconfigured
 from roost.runtime.ledger import Ledger
 from roost.runtime.link import Connected
+from roost.runtime.turnstile import Turnstile
 from roost.wire.addresses import Role
 from roost.wire.bus import Envelope
 from roost.wire.host import PoolOff, Ready, Stop
@@ -28,10 +30,12 @@ async def serve(daemon: Daemon[MatchSettings]) -> None:
     ledger = Ledger(daemon, Memory, Event)
     negotiator = Negotiator(await ledger.open(apply), daemon.settings, os.urandom(6).hex(), time.time())
     daemon.tell_master(Ready())
-    stopping = False
+    turnstile, stopping = Turnstile(is_costly=lambda request: True), False
     while not stopping:
-        items = await daemon.inbox.take(min(negotiator.due_at() - time.time(), 1.0))
+        due_at = min(negotiator.due_at(), turnstile.due_at() or math.inf)
+        items = await daemon.inbox.take(min(due_at - time.time(), 1.0))
         now = time.time()
+        items, refusals = turnstile.admit(items, daemon.settings.requests_per_second, now)
         for item in items:
             match item:
                 case Envelope():
@@ -47,7 +51,7 @@ async def serve(daemon: Daemon[MatchSettings]) -> None:
             daemon.tell_master(PoolOff(shutdown.haste))
         events, outgoing = negotiator.settle(now)
         await ledger.commit(events)
-        await daemon.link.send(outgoing)
+        await daemon.link.send(outgoing + refusals)
         await ledger.collect_snapshot()
         if ledger.snapshot_due:
             ledger.begin_snapshot()

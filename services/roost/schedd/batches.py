@@ -55,7 +55,7 @@ def list_batches(queue: Queue, history: History, request: ListBatches, caller: A
 def count_jobs(books: Books) -> JobCounts:
     owners: dict[str, Counter[int]] = defaultdict(Counter)
     for cluster in books.queue.clusters.values():
-        if not cluster.is_workflow:
+        if _is_counted(cluster):
             counts = owners[cluster.owner]
             live = {phase: cluster.counts[phase] for phase in Phase if phase not in FINISHED}
             for phase, count in live.items():
@@ -66,9 +66,13 @@ def count_jobs(books: Books) -> JobCounts:
     for claim in books.claims.by_id.values():
         if claim.job and not claim.node and status_of(claim.job) is JobStatus.SUSPENDED:
             cluster = books.queue.clusters[claim.job.cluster]
-            if not cluster.is_workflow:
+            if _is_counted(cluster):
                 owners[cluster.owner].update({JobStatus.SUSPENDED: 1, JobStatus.RUNNING: -1})
     return JobCounts({owner: {int(s): n for s, n in counts.items() if n} for owner, counts in owners.items()})
+
+
+def _is_counted(cluster: Cluster) -> bool:
+    return not cluster.is_workflow and not cluster.has("dagscript")
 
 
 def _sum(clusters: list[Cluster]) -> Progress:

@@ -54,7 +54,7 @@ class History:
         if version > FORMAT:
             raise RoostError(f"{path} has format {version}, from a later release of Roost")
         self.chronicle = chronicle.Chronicle(self._db, keep_events_seconds)
-        self.cluster = lru_cache(maxsize=64)(self._read_cluster)
+        self._clusters = lru_cache(maxsize=64)(self._read_cluster)
 
     def absorb(self, queue: Queue) -> list[Cluster]:
         """Moves in what has left the queue, all of it committed. Returns the clusters now wholly here."""
@@ -78,7 +78,7 @@ class History:
         queue.departed_jobs, queue.departed_clusters = [], {}
         queue.news_after, queue.news = newest_position(queue), []
         if any(cluster.size > 1 for cluster in closed):
-            self.cluster.cache_clear()
+            self._clusters.cache_clear()
         return closed
 
     def sync(self) -> None:
@@ -95,6 +95,9 @@ class History:
         ).fetchone()
         return Accepted(*row) if row else None
 
+    def cluster(self, number: int) -> Cluster:
+        return self._clusters(number)
+
     def job(self, cluster: int, proc: int) -> Job | None:
         query = "SELECT record FROM jobs WHERE cluster = ? AND proc = ?"
         if row := self._db.execute(query, (cluster, proc)).fetchone():
@@ -103,6 +106,11 @@ class History:
             whole = self.cluster(cluster)
             return first if whole.parallel and proc < whole.table.count else None
         return None
+
+    def jobs_of(self, cluster: int, only_unsuccessful: bool) -> list[Job]:
+        query = "SELECT record FROM jobs WHERE cluster = ? AND outcome >= ?"
+        rows = self._db.execute(query, (cluster, FAILED if only_unsuccessful else SUCCEEDED))
+        return [_decode_job(record) for (record,) in rows]
 
     def examples(self, cluster: int, outcome: int, limit: int) -> list[Job]:
         query = "SELECT record FROM jobs WHERE cluster = ? AND outcome = ? ORDER BY proc LIMIT ?"

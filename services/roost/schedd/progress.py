@@ -111,6 +111,7 @@ class Tracker:
             exits=cluster.exits,
             done=finished and not cluster.unlogged,
             codes=cluster.codes if finished else {},
+            raised_memory_mb=cluster.raised_memory_mb,
             held_itself=len(holds),
             hold_reason=holds[0].reason if holds else "",
             hold_code=holds[0].code if holds else 0,

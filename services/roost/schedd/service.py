@@ -12,12 +12,14 @@ from roost.formats.settings.queue import QueueSettings
 from roost.runtime.daemon import Daemon, Reconfigured
 from roost.runtime.ledger import Ledger
 from roost.runtime.link import Connected
+from roost.runtime.turnstile import Turnstile
 from roost.schedd.core.apply import apply
-from roost.schedd.core.events import Event, QueueCreated
+from roost.schedd.core.events import Event, LettersPosted, QueueCreated
 from roost.schedd.core.schedd import Schedd
 from roost.schedd.core.state import Queue
 from roost.schedd.history import History
 from roost.schedd.inquiries import Inquiries
+from roost.schedd.postman import Posted, Postman
 from roost.wire.addresses import Role
 from roost.wire.batches import ListBatches
 from roost.wire.bus import Envelope
@@ -25,18 +27,21 @@ from roost.wire.events import ReadEvents
 from roost.wire.execution import Report
 from roost.wire.host import Ready, Stop
 from roost.wire.joblog import ConfirmLogs, ShadowReady
+from roost.wire.leases import ExtendLeases, RenewLease
 from roost.wire.machines import Goodbye
+from roost.wire.message import Message
 from roost.wire.placement import Proposals, Subscribe
-from roost.wire.queue import ControlRequest, QueueQuery, QueueRequest, ReserveCluster, SubmitJobs
+from roost.wire.queue import ControlRequest, QueueQuery, QueueRequest, ReserveCluster, SubmitJobs, WatchJobs
 from roost.wire.tracking import AnnotateWorkflows, TrackClusters
+from roost.wire.transfer import AskAttempt
 
 _Question = QueueQuery | ListBatches | ReadEvents
 ACCEPTS = {
-    Role.USER: QueueRequest | _Question,
-    Role.ADMIN: QueueRequest | _Question,
-    Role.STARTD: Report | Goodbye,
+    Role.USER: QueueRequest | _Question | ExtendLeases,
+    Role.ADMIN: QueueRequest | _Question | ExtendLeases,
+    Role.STARTD: Report | Goodbye | RenewLease,
     Role.NEGOTIATOR: Subscribe | Proposals,
-    Role.SHADOW: ConfirmLogs | ShadowReady | ReserveCluster | SubmitJobs,
+    Role.SHADOW: ConfirmLogs | ShadowReady | AskAttempt | ReserveCluster | SubmitJobs,
     Role.DAGMAN: Report | TrackClusters | AnnotateWorkflows | ControlRequest,
 }
 _CHORE_SECONDS = 1.0
@@ -53,18 +58,21 @@ async def serve(daemon: Daemon[QueueSettings]) -> None:
         apply, lambda state, sync: _archive(partial(history.absorb, state), history, sync)
     )
     history.absorb(queue)
-    schedd = Schedd(queue, daemon.settings, history.submission, time.time())
+    schedd = Schedd(queue, daemon.settings, history, time.time())
     if not queue.id:
         schedd.books.record(QueueCreated(time.time(), os.urandom(8).hex()))
     inquiries = Inquiries(schedd.books, history)
+    turnstile, postman = Turnstile(_is_costly), Postman(daemon.inbox.put)
     chores_at = 0.0
     leave_by = None
     daemon.tell_master(Ready())
 
     while leave_by is None or (queue.outboxes and time.time() < leave_by):
-        due_at = min(at for at in (schedd.due_at(), inquiries.due_at(), chores_at) if at is not None)
+        times = schedd.due_at(), inquiries.due_at(), turnstile.due_at(), chores_at
+        due_at = min(at for at in times if at is not None)
         items = await daemon.inbox.take(min(due_at - time.time(), _CHORE_SECONDS))
         now = time.time()
+        items, refusals = turnstile.admit(items, daemon.settings.requests_per_second, now)
         questions = []
         for item in items:
             match item:
@@ -74,6 +82,8 @@ async def serve(daemon: Daemon[QueueSettings]) -> None:
                     questions.append(item)
                 case Envelope():
                     schedd.handle(item, now)
+                case Posted(last):
+                    schedd.books.record(LettersPosted(now, last))
                 case Connected():
                     schedd.connected()
                 case Reconfigured():
@@ -83,7 +93,8 @@ async def serve(daemon: Daemon[QueueSettings]) -> None:
                     leave_by = leave_by or now + _LAST_LOGS_SECONDS
         events, outgoing = schedd.settle(now)
         await ledger.commit(events)
-        await daemon.link.send(outgoing)
+        await daemon.link.send(outgoing + refusals)
+        postman.collect(queue.letters, daemon.settings.mail)
         await daemon.link.send(inquiries.answer(questions, now))
         if schedd.stopped:
             leave_by = leave_by or now + _LAST_LOGS_SECONDS
@@ -98,6 +109,15 @@ async def serve(daemon: Daemon[QueueSettings]) -> None:
     if _archive(inquiries.archive, history, sync=True):
         await ledger.close()
     history.close()
+
+
+def _is_costly(request: Message) -> bool:
+    match request:
+        case SubmitJobs():
+            return request.table.count > 10
+        case WatchJobs():
+            return len(request.targets) > 10
+    return not isinstance(request, ReserveCluster | AskAttempt)
 
 
 def _archive(absorb: Callable[[], object], history: History, sync: bool) -> bool:

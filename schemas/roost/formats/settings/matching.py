@@ -12,6 +12,9 @@ Action = Literal["pause", "pause_or_vacate", "vacate"]
 Choice = TypeVar("Choice", bound=str)
 
 
+DEFAULT_REQUESTS_PER_SECOND = 1000.0
+
+
 class GroupSettings(Record, frozen=True):
     name: str
     # An amount of slot weight, or else a fraction of the parent's.
@@ -42,6 +45,14 @@ class MatchSettings(Record, frozen=True):
     default_limits: dict[str, float] = {}
     reservation_age_seconds: float = 600.0
     max_local_jobs: int = 200
+    # Set by the master. Local jobs then run only on their owner's own startd on the submit host.
+    shared_pool: bool = False
+    # So many cores of a machine are only lent to other jobs for each of its GPUs that is idle.
+    cores_per_idle_gpu: int = 1
+    # How long a retry waits for a machine other than the one where it failed.
+    retry_wait_seconds: float = 60.0
+    set_aside_seconds: float = 3600.0
+    requests_per_second: float = DEFAULT_REQUESTS_PER_SECOND
 
 
 _DEFAULTS = MatchSettings()
@@ -85,7 +96,15 @@ def read_match_settings(config: Config) -> MatchSettings:
         },
         reservation_age_seconds=amount(config, "RESERVATION_AGE", _DEFAULTS.reservation_age_seconds),
         max_local_jobs=int(amount(config, "MAX_LOCAL_JOBS", _DEFAULTS.max_local_jobs)),
+        cores_per_idle_gpu=int(amount(config, "CORES_PER_IDLE_GPU", _DEFAULTS.cores_per_idle_gpu)),
+        retry_wait_seconds=amount(config, "RETRY_ELSEWHERE_WAIT", _DEFAULTS.retry_wait_seconds),
+        set_aside_seconds=amount(config, "SET_ASIDE_TIME", _DEFAULTS.set_aside_seconds),
+        requests_per_second=request_rate(config),
     )
+
+
+def request_rate(config: Config) -> float:
+    return amount(config, "MAX_REQUESTS_PER_SECOND", DEFAULT_REQUESTS_PER_SECOND, least=1)
 
 
 def _choices(config: Config, setting: str, allowed: tuple[Choice, ...]) -> list[Choice]:

@@ -1,11 +1,13 @@
 """The settings of the schedd and the shadow."""
 
+import shlex
+
 from roost.classad import Attribute, UserMaps
 from roost.formats.config import Config
 from roost.formats.config.usermaps import read_user_maps
 from roost.formats.errors import FormatError
 from roost.formats.eventlog import LogFormat
-from roost.formats.settings.matching import amount
+from roost.formats.settings.matching import DEFAULT_REQUESTS_PER_SECOND, amount, request_rate
 from roost.formats.transform import Transform, read_transforms
 from roost.wire.message import Record
 
@@ -18,6 +20,15 @@ class Rule(Record, frozen=True):
     reason: Attribute | None = None
     subcode: Attribute | None = None
     only_warns: bool = False
+
+
+class MailSettings(Record, frozen=True):
+    # Empty where the pool sends no mail.
+    command: list[str] = []
+    # It reads a whole message, as sendmail does; otherwise it takes `-s SUBJECT`, as mail does.
+    takes_headers: bool = False
+    domain: str = "localhost"
+    sender: str = ""
 
 
 class QueueSettings(Record, frozen=True):
@@ -35,6 +46,14 @@ class QueueSettings(Record, frozen=True):
     # Who may charge each accounting group, by its lower-case name.
     group_users: dict[str, list[str]] = {}
     keep_events_seconds: float = 7 * 86400.0
+    requests_per_second: float = DEFAULT_REQUESTS_PER_SECOND
+    # Lower-case attributes that nobody may edit, and that only admins may.
+    immutable_attributes: list[str] = []
+    protected_attributes: list[str] = []
+    lease_margin_seconds: float = 30.0
+    # How many jobs must fail on a machine and succeed elsewhere; 0 is never.
+    set_aside_after: int = 5
+    mail: MailSettings = MailSettings()
 
 
 _DEFAULTS = QueueSettings()
@@ -66,6 +85,12 @@ def read_queue_settings(config: Config) -> QueueSettings:
         max_jobs_per_owner=config.integer("MAX_JOBS_PER_OWNER"),
         max_jobs_per_submission=config.integer("MAX_JOBS_PER_SUBMISSION"),
         keep_events_seconds=amount(config, "EVENT_RETENTION", _DEFAULTS.keep_events_seconds),
+        requests_per_second=request_rate(config),
+        immutable_attributes=[name.lower() for name in config.words("IMMUTABLE_JOB_ATTRS")],
+        protected_attributes=[name.lower() for name in config.words("PROTECTED_JOB_ATTRS")],
+        lease_margin_seconds=amount(config, "LEASE_MARGIN", _DEFAULTS.lease_margin_seconds, least=1),
+        set_aside_after=int(amount(config, "SET_ASIDE_AFTER", _DEFAULTS.set_aside_after)),
+        mail=_mail(config),
         group_users={
             name.lower(): config.words(f"GROUP_USERS_{name}") for name in config.words("GROUP_NAMES")
         },
@@ -85,6 +110,17 @@ def read_log_format(config: Config) -> LogFormat:
         utc="UTC" in words,
         sub_second="SUB_SECOND" in words,
     )
+
+
+def _mail(config: Config) -> MailSettings:
+    sendmail, mail = config.get("SENDMAIL"), config.get("MAIL")
+    try:
+        command = shlex.split(sendmail or mail or "")
+    except ValueError as error:
+        setting = "SENDMAIL" if sendmail else "MAIL"
+        raise FormatError(f"{setting} is not a command line: {error}", config.location(setting)) from None
+    domain = config.get("EMAIL_DOMAIN") or config.get("UID_DOMAIN") or "localhost"
+    return MailSettings(command, bool(sendmail), domain, config.get("MAIL_FROM") or "")
 
 
 def _requirement(config: Config, name: str) -> Rule:

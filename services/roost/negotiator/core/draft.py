@@ -10,8 +10,9 @@ from functools import partial
 from msgspec.structs import replace
 
 from roost.negotiator.core.memory import ShareMoved
-from roost.negotiator.core.model import PROPOSED, Claim, Kind, Seat
+from roost.negotiator.core.model import GPUS, PROPOSED, Claim, Kind, Seat
 from roost.negotiator.core.pool import Pool
+from roost.negotiator.core.room import free_devices
 from roost.wire.jobs import JobId
 from roost.wire.placement import ClaimView, Demand, Displacement, Grant, Place, Proposals, Resumption
 
@@ -41,7 +42,11 @@ class Draft:
     def on_roll_back(self, undo: Callable[[], object]) -> None:
         self._undo.append(undo)
 
-    def seat(self, kind: Kind, seat: Seat, node: int, priority: int, borrowed: bool) -> None:
+    def seat(self, kind: Kind, seat: Seat, node: int, priority: int, borrowed: bool) -> Seat:
+        """The seat, with the devices that it takes among its needs."""
+        if (fit := seat.fit).devices:
+            devices = dict.fromkeys(free_devices(kind, seat.slot, fit)[: fit.need[GPUS]], 1)
+            seat = Seat(seat.slot, fit._replace(need=fit.need | devices))
         number = PROPOSED + len(self.proposed)
         self.proposed.append(number)
         place = seat.slot.machine.name, seat.slot.name, seat.fit.need
@@ -50,6 +55,7 @@ class Draft:
         )
         self.pool.put(view)
         self._undo.append(partial(self.pool.remove, number))
+        return seat
 
     def grant(self, kind: Kind, seats: list[Seat], borrowed: bool) -> None:
         slot = seats[0].slot

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from roost.formats.units import counted, duration
 from roost.negotiator.core import limits
 from roost.negotiator.core.grounds import Newcomer, case_against, may_preempt
-from roost.negotiator.core.model import CPUS, Claim, Kind, Seat
+from roost.negotiator.core.model import CPUS, GPUS, Claim, Kind, Seat
 from roost.negotiator.core.pool import Pool
 from roost.negotiator.core.reservations import choose_seats, in_the_way
-from roost.negotiator.core.room import available
+from roost.negotiator.core.room import available, free_devices
 from roost.negotiator.core.verdicts import verdict
 from roost.wire.jobs import JobId
 
@@ -37,6 +37,14 @@ def _competition(pool: Pool, kind: Kind, priority: int, job: JobId) -> Iterator[
     best = kind.lines.get(max(kind.lines, default=0))
     if best and best.oldest != job:
         yield f"Job {best.oldest}, which asks for the same, is next in line (priority {best.priority})."
+    for machine in sorted(kind.requests[0].barred)[:_NAMED]:
+        if machine in kind.shunned:
+            case = pool.memory.set_aside[machine].get(kind.owner)
+            reason = case.reason if case else "it fails other users' jobs"
+            yield f"{machine} is set aside: {reason}. `roost undrain {machine}` takes it back."
+        else:
+            left = duration(kind.waiting_since + pool.settings.retry_wait_seconds - pool.now)
+            yield f"It last failed on {machine}, and waits up to {left} more for another machine."
     if kind.earmarks:
         leaving = _jobs(
             c for earmark in kind.earmarks for slot, _ in earmark.seats for c in slot.leaving.values()
@@ -68,6 +76,9 @@ def _occupants(pool: Pool, kind: Kind, seats: list[Seat]) -> Iterator[str]:
         if blockers := _jobs(in_the_way(pool, slot, need)):
             lack = f"it needs {', '.join(short)}" if short else "the idle cores are only lent"
             yield f"On {slot.machine.name} {lack}: it waits for {blockers}."
+        fit = next(seat.fit for seat in seats if seat.slot is slot)
+        if fit.devices and len(free_devices(kind, slot, fit)) < fit.need[GPUS] <= slot.free(GPUS):
+            yield f"On {slot.machine.name} the GPUs that meet its require_gpus are taken."
         if slot.reservation and slot.reservation.kind is not kind and (lines := slot.reservation.kind.lines):
             yield f"{slot.machine.name} is reserved for job {lines[max(lines)].oldest}."
         if slot.paused:

@@ -21,7 +21,7 @@ from roost.classad import (
     references,
 )
 from roost.formats.settings.matching import MatchSettings
-from roost.negotiator.core.model import CPUS, Fit, Request, Slot
+from roost.negotiator.core.model import CPUS, GPUS, Fit, Request, Slot
 from roost.wire.jobs import Attributes, Resources
 from roost.wire.placement import Part
 
@@ -122,6 +122,8 @@ class Matcher:
         return Request(ad, part.count, reads, reach.volatile, not ranked.isdisjoint(_AMOUNTS))
 
     def fit(self, request: Request, slot: Slot) -> Fit | None:
+        if request.barred and slot.machine.name in request.barred:
+            return None
         if (number := slot.classes.get(request.reads)) is None:
             number = slot.classes[request.reads] = self._classify(slot, request.reads)
         try:
@@ -167,7 +169,19 @@ class Matcher:
             return None
         rank = as_number(evaluate_attribute("Rank", slot.ad, request.ad, now=self.now))
         preference = None if request.ranks_what_is_free else self._preference(request, slot.ad, rank)
-        return Fit(need, weight_of(slot, need), rank, preference)
+        devices = self._suitable_devices(request, slot) if slot.devices and GPUS in need else ()
+        if slot.devices and len(devices) < need.get(GPUS, 0):
+            return None
+        return Fit(need, weight_of(slot, need), rank, preference, devices)
+
+    def _suitable_devices(self, request: Request, slot: Slot) -> tuple[str, ...]:
+        if (wanted := request.ad.lookup("requiregpus")) is None:
+            return tuple(slot.devices)
+        return tuple(
+            name
+            for name, properties in slot.devices.items()
+            if is_true(judge(wanted, Overlay({}, properties, request.ad), slot.ad, self.now))
+        )
 
     def _preference(self, request: Request, slot: Scope, machine_rank: float) -> tuple[float, ...]:
         before, after = _ranks(self._settings)
@@ -184,6 +198,7 @@ class Matcher:
             self.volatile_slots.add(slot)
         keys |= set(map(str.lower, slot.ad)) if reach.opaque or _EVERYTHING in reads else reach.own
         seen = [(key, slot.ad.lookup(key)) for key in sorted(keys)]
+        seen += [(f"{name} {key}", ad[key]) for name, ad in slot.devices.items() for key in ad]
         signature = msgspec.msgpack.encode(
             (seen, slot.total, slot.partitionable, reach.volatile and self.now)
         )

@@ -13,6 +13,8 @@ class Standing(Record, frozen=True):
     at: float
     real_priority: float = 0.5
     used_seconds: float = 0.0
+    first_used: float = 0.0
+    last_used: float = 0.0
 
 
 class Draining(Record, frozen=True):
@@ -26,6 +28,11 @@ class Order(Record, frozen=True):
     shutdown: Shutdown | None = None
 
 
+class Accusation(Record, frozen=True):
+    reason: str
+    until: float
+
+
 class Memory(msgspec.Struct, omit_defaults=True):
     standings: dict[str, Standing] = {}
     factors: dict[str, float] = {}
@@ -33,6 +40,8 @@ class Memory(msgspec.Struct, omit_defaults=True):
     gains: dict[str, dict[str, float]] = {}
     orders: dict[str, Order] = {}
     pool_shutdown: Shutdown | None = None
+    # By machine, and then by the owner whose jobs it failed.
+    set_aside: dict[str, dict[str, Accusation]] = {}
 
 
 class UsageRecorded(Message, frozen=True):
@@ -64,7 +73,13 @@ class ShutdownSet(Message, frozen=True):
     whole_pool: bool = False
 
 
-Event = UsageRecorded | FactorSet | ShareMoved | DrainSet | ShutdownSet
+class MachineSetAside(Message, frozen=True):
+    machine: str
+    owner: str
+    case: Accusation
+
+
+Event = MachineSetAside | UsageRecorded | FactorSet | ShareMoved | DrainSet | ShutdownSet
 
 
 def apply(memory: Memory, event: Event) -> None:
@@ -77,6 +92,10 @@ def apply(memory: Memory, event: Event) -> None:
             memory.gains.setdefault(winner, {})[loser] = at
         case DrainSet(_, machines, drain):
             _revise(memory, machines, drain=drain)
+            for machine in machines if drain is None else ():
+                memory.set_aside.pop(machine, None)
+        case MachineSetAside(machine, owner, case):
+            memory.set_aside.setdefault(machine, {})[owner] = case
         case ShutdownSet(_, machines, shutdown, whole_pool):
             _revise(memory, machines, shutdown=shutdown)
             if whole_pool:

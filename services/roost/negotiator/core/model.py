@@ -14,7 +14,7 @@ from roost.wire.jobs import Resources
 from roost.wire.machines import Offer
 from roost.wire.placement import ClaimView, Demand
 
-CPUS = "Cpus"
+CPUS, GPUS = "Cpus", "GPUs"
 # Claims that are only proposed are numbered from here, which makes them newer than any real one.
 PROPOSED = 1 << 62
 
@@ -37,6 +37,8 @@ class Slot:
     total: Resources = field(default_factory=dict)
     ad: ClassAd = field(default_factory=ClassAd)
     partitionable: bool = True
+    # Where its GPUs differ, their properties. A claim holds a device as a resource of that name.
+    devices: dict[str, ClassAd] = field(default_factory=dict)
     claims: dict[int, "Claim"] = field(default_factory=dict)
     held: Counter[str] = field(default_factory=Counter)
     pledged: int = 0
@@ -63,6 +65,8 @@ class Fit(NamedTuple):
     machine_rank: float
     # Greater is better. None where it depends on what is free.
     preference: tuple[float, ...] | None
+    # Where the slot's GPUs differ, those that would do.
+    devices: tuple[str, ...] = ()
 
 
 @dataclass(slots=True, eq=False)
@@ -77,6 +81,8 @@ class Request:
     ranks_what_is_free: bool
     # By class of slot. None where they do not match.
     fits: dict[int, Fit | None] = field(default_factory=dict)
+    # Machines that it keeps off for now.
+    barred: set[str] = field(default_factory=set)
 
 
 @dataclass(slots=True, eq=False)
@@ -93,6 +99,10 @@ class Kind:
     limits: dict[str, float]
     # The longest that its policy lets it run.
     time_limit_seconds: float | None
+    submit_host: str = ""
+    # The machine where its jobs last failed, and the machines that are set aside for them.
+    failed_on: str = ""
+    shunned: set[str] = field(default_factory=set)
     # By priority.
     lines: dict[int, Demand] = field(default_factory=dict)
     claims: dict[int, "Claim"] = field(default_factory=dict)

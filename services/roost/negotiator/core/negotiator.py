@@ -1,9 +1,11 @@
 """The negotiator as a machine with no I/O: messages and the time go in, events and messages come out."""
 
 import math
+from collections.abc import Iterator
 
 from roost.formats.settings.matching import MatchSettings
 from roost.negotiator.core import memory as stored
+from roost.negotiator.core.barring import set_aside, update_bars
 from roost.negotiator.core.commands import Commands
 from roost.negotiator.core.draft import Draft
 from roost.negotiator.core.explanations import explain
@@ -14,7 +16,7 @@ from roost.negotiator.core.pool import Pool
 from roost.negotiator.core.room import is_usable, room_for
 from roost.negotiator.core.verdicts import verdict
 from roost.wire import sharing
-from roost.wire.addresses import EVERY_STARTD, SCHEDD, Address, Role
+from roost.wire.addresses import EVERY_STARTD, SCHEDD, Address, Role, is_local_machine
 from roost.wire.bus import Envelope, Outgoing
 from roost.wire.errors import RefusedError
 from roost.wire.execution import RollCall
@@ -70,6 +72,9 @@ class Negotiator:
                 self._take_update(message, now)
             case Unsubscribed():
                 self._subscribe(self.pool.settings, now)
+            case Offer() if is_local_machine(sender.name):
+                # It is a user's own process. All that we take from it is that it is there.
+                self.pool.take_offer(sender.name, Offer({}, []))
             case Offer():
                 self._commands.take_offer(sender.name, message, now)
                 self._set_open(machine := self.pool.take_offer(sender.name, message))
@@ -143,6 +148,9 @@ class Negotiator:
                 self.pool.remove(number)
             self._unanswered = None
         self.pool.take_update(update)
+        for suspect in update.suspects:
+            case = stored.Accusation(suspect.reason, now + self.pool.settings.set_aside_seconds)
+            self._record(stored.MachineSetAside(suspect.machine, suspect.owner, case))
 
     def _tick(self, now: float) -> None:
         # After a sleep of the whole host, machines are not to blame for their silence.
@@ -168,6 +176,7 @@ class Negotiator:
 
     def _propose(self, now: float) -> None:
         pool, draft = self.pool, Draft(self.pool)
+        update_bars(pool)
         for kind in pool.waiting.values():
             if kind.judged_for != pool.version:
                 found = verdict(pool, kind)
@@ -211,6 +220,8 @@ class Negotiator:
             if kind is None or (caller.role is Role.USER and caller.name != kind.owner):
                 return sharing.Obstacles([])
             return sharing.Obstacles(list(explain(pool, kind, request.priority, request.job)))
+        if isinstance(request, sharing.ListSetAside):
+            return sharing.SetAsideMachines(list(self._set_aside(caller, now)))
         if caller.role is not Role.ADMIN and not isinstance(request, sharing.ListShares):
             raise RefusedError(f"only an admin of the pool may do that, and {caller.name} is not one")
         if isinstance(request, MachineRequest):
@@ -227,6 +238,13 @@ class Negotiator:
                 self._record(stored.UsageRecorded({submitter.name: submitter.standing}))
         return self._shares()
 
+    def _set_aside(self, caller: Address, now: float) -> Iterator[sharing.SetAside]:
+        for machine, owners in set_aside(self.memory, now).items():
+            owner, case = max(self.memory.set_aside[machine].items(), key=lambda entry: entry[1].until)
+            private = caller.role is Role.USER and caller.name != owner
+            reason = "it fails jobs that succeed elsewhere" if private else case.reason
+            yield sharing.SetAside(machine, owner if owners else "", reason, case.until - now)
+
     def _shares(self) -> sharing.Shares:
         pool, rows = self.pool, []
         pool.divide_quotas()
@@ -240,7 +258,9 @@ class Negotiator:
             )
             waiting, standing = sum(line.count for line in lines), one.standing
             share = name, one.group, standing.real_priority, one.factor, one.account.use, waiting
-            rows.append(sharing.SubmitterShare(*share, standing.used_seconds))
+            rows.append(
+                sharing.SubmitterShare(*share, standing.used_seconds, standing.first_used, standing.last_used)
+            )
         rows.sort(key=lambda row: row.real_priority * row.factor)
         groups = [
             sharing.GroupShare(g.name, g.quota, g.cap == math.inf, g.use) for g in pool.shares.groups.values()

@@ -6,8 +6,8 @@ from heapq import heapify, heappop, heappush
 from roost.negotiator.core import limits, preemption, recalls, reservations, seating
 from roost.negotiator.core.draft import Draft
 from roost.negotiator.core.grounds import Newcomer, may_preempt
-from roost.negotiator.core.model import Earmark, Kind
-from roost.negotiator.core.room import is_usable
+from roost.negotiator.core.model import CPUS, GPUS, Earmark, Kind
+from roost.negotiator.core.room import available, free_devices, is_usable
 from roost.negotiator.core.shares import Submitter
 from roost.wire.jobs import JobId
 
@@ -37,6 +37,7 @@ class _Pass:
         for submitter in {kind.submitter for kind in pool.kinds.values()}:
             pool.shares.refresh(submitter)
         self._drop_unsound_reservations()
+        self._find_wanted_gpus()
         seating.resume_paused(self._draft)
         self._serve_earmarks()
         self._serve_reservations()
@@ -60,6 +61,23 @@ class _Pass:
             kind = reservation.kind
             if not kind.lines or not reservations.is_sound(self._pool, reservation) or self._is_limited(kind):
                 reservations.cancel(self._pool, reservation)
+
+    def _find_wanted_gpus(self) -> None:
+        pool = self._pool
+        pool.gpus_wanted = {}
+        for kind in pool.waiting.values() if pool.with_idle_gpus else ():
+            request = kind.requests[0]
+            if kind.parallel or not request.ad.lookup("requestgpus") or self._is_limited(kind):
+                continue
+            for slot in pool.with_idle_gpus:
+                fit = pool.matcher.fit(request, slot)
+                if not fit or GPUS not in fit.need or slot.reservation or not is_usable(pool, slot):
+                    continue
+                idle = len(free_devices(kind, slot, fit)) if fit.devices else slot.free(GPUS)
+                kept = slot.free(GPUS) * pool.settings.cores_per_idle_gpu
+                fits = all(available(slot, name) >= n for name, n in fit.need.items() if name != CPUS)
+                if fits and fit.need[GPUS] <= idle and fit.need[CPUS] <= kept:
+                    pool.gpus_wanted[slot] = None
 
     def _serve_earmarks(self) -> None:
         pool, draft = self._pool, self._draft
@@ -132,13 +150,13 @@ class _Pass:
             return False
         if kind.local:
             started = seating.start_locally(draft, newcomer)
-            if not started:
-                recalls.recall_for(draft, newcomer, lambda claim: claim.kind.local)
+            if not started and (slot := pool.local_slot(kind)):
+                recalls.recall_for(draft, newcomer, lambda claim: claim.slot is slot)
             return started
         if group := limits.full_group(pool, kind):
             recalls.recall_for(draft, newcomer, lambda claim: group in claim.kind.submitter.path)
             return False
-        if seating.start(draft, newcomer):
+        if seating.start(draft, newcomer) or seating.start_beside_gpus(draft, newcomer):
             return True
         if kind.verdict or self._blocked_count[kind.submitter] >= _MAX_BLOCKED_PER_SUBMITTER:
             return False

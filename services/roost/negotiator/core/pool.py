@@ -11,8 +11,9 @@ from roost.classad import ClassAd, Expr, evaluate_attribute
 from roost.formats.settings.matching import MatchSettings
 from roost.negotiator.core.matching import Matcher, as_number, attributes_read_by, weight_of
 from roost.negotiator.core.memory import Memory
-from roost.negotiator.core.model import CPUS, PROPOSED, Claim, Earmark, Kind, Machine, Reservation, Slot
+from roost.negotiator.core.model import CPUS, GPUS, PROPOSED, Claim, Earmark, Kind, Machine, Reservation, Slot
 from roost.negotiator.core.shares import NICE_GROUP, Shares
+from roost.wire.addresses import local_machine_of
 from roost.wire.jobs import LOCAL_SLOT, Universe
 from roost.wire.machines import Offer
 from roost.wire.placement import ClaimView, QueueUpdate, Shape
@@ -43,6 +44,9 @@ class Pool:
         # Dicts serve as sets that keep their order, so that the same input always gives the same plan.
         self.slots: dict[Slot, None] = {}
         self.with_idle_cores: dict[Slot, None] = {}
+        self.with_idle_gpus: dict[Slot, None] = {}
+        # Where a waiting job lacks only the cores that are kept for idle GPUs.
+        self.gpus_wanted: dict[Slot, None] = {}
         self.with_paused: dict[Slot, None] = {}
         self.with_leaving: dict[Slot, None] = {}
         self.ranking_slots: dict[Slot, None] = {}
@@ -81,6 +85,10 @@ class Pool:
             if offer and (terms := offered.get(slot.name)):
                 slot.total, slot.partitionable = terms.resources, terms.partitionable
                 slot.ad = ClassAd(offer.ad | terms.ad | terms.resources)
+                # A worker cannot draw the jobs that ask for another by name.
+                slot.ad["Machine"] = name
+                devices = getattr(terms, "devices", {}) if terms.partitionable else {}
+                slot.devices = {f"GPU:{device}": ClassAd(ad) for device, ad in devices.items()}
                 self.slots[slot] = None
                 self.job_attributes |= attributes_read_by(slot, self.settings)
                 if isinstance(slot.ad.lookup("rank"), Expr):
@@ -111,8 +119,8 @@ class Pool:
             self.put(view)
         for number in update.dropped_shapes:
             self.kinds.pop(number, None)
-        for slot in [slot for slot in self.slots if slot.name in update.refusing] if update.refusing else ():
-            slot.resting_until = self.now + _REST_SECONDS
+        for machine, name in update.refusing:
+            self.slot(machine, name).resting_until = self.now + _REST_SECONDS
 
     def slot(self, machine_name: str, name: str) -> Slot:
         if (machine := self.machines.get(machine_name)) is None:
@@ -151,6 +159,17 @@ class Pool:
         for name, amount in earmark.kind.limits.items():
             self.limit_use[name] += sign * amount
 
+    def local_slot(self, kind: Kind) -> Slot | None:
+        """Where its jobs run, if they are local ones."""
+        names = (
+            [local_machine_of(kind.owner, kind.submit_host)] if self.settings.shared_pool else self.machines
+        )
+        for name in names:
+            machine, order = self.machines.get(name), self.memory.orders.get(name)
+            if machine and machine.offer and not (order and order.shutdown):
+                return self.slot(name, LOCAL_SLOT)
+        return None
+
     def limit(self, name: str) -> float:
         settings = self.settings
         fallback = settings.default_limits.get(name.partition(".")[0] if "." in name else "")
@@ -183,6 +202,7 @@ class Pool:
 
     def _refile(self, slot: Slot) -> None:
         _keep_if(self.with_idle_cores, slot, None, slot.free(CPUS) > 0)
+        _keep_if(self.with_idle_gpus, slot, None, slot.free(GPUS) > 0)
         _keep_if(self.with_paused, slot, None, bool(slot.paused))
         _keep_if(self.with_leaving, slot, None, bool(slot.leaving))
 
@@ -215,6 +235,8 @@ class Pool:
                 for limit, amount in _LIMIT.findall(text("ConcurrencyLimits").lower())
             },
             time_limit_seconds=min((limit for limit in map(as_number, durations) if limit > 0), default=None),
+            submit_host=text("SubmitHost"),
+            failed_on=text("LastFailedMachine"),
         )
 
 

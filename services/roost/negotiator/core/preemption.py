@@ -11,13 +11,23 @@ from roost.negotiator.core.draft import Draft
 from roost.negotiator.core.grounds import Case, Newcomer, case_against
 from roost.negotiator.core.limits import over_quota
 from roost.negotiator.core.memory import ShareMoved
-from roost.negotiator.core.model import CPUS, PROPOSED, Claim, Earmark, Fit, Request, Seat, Slot
-from roost.negotiator.core.room import Room, available, beside_reservation, held_by, is_usable, unpledged
+from roost.negotiator.core.model import CPUS, GPUS, PROPOSED, Claim, Earmark, Fit, Request, Seat, Slot
+from roost.negotiator.core.room import (
+    Room,
+    available,
+    beside_reservation,
+    free_devices,
+    held_by,
+    is_usable,
+    unpledged,
+)
 from roost.negotiator.core.shares import Account, is_fairer, rivals
 from roost.wire.jobs import VacateCode
 
 # Stands for the right to cores, beside the resources themselves.
 _PLEDGE = "pledge"
+# Stands for the GPUs that would do, where a slot's differ.
+_SUITABLE = "suitable GPUs"
 
 
 class Choice(NamedTuple):
@@ -65,6 +75,9 @@ def reprieve_unneeded(draft: Draft) -> None:
 def _is_spare(claim: Claim) -> bool:
     slot = claim.slot
     coming = held_by(other for other in slot.leaving.values() if other.view.id != claim.view.id)
+    if slot.earmarked[GPUS] and slot.devices and GPUS in claim.holds:
+        # Other GPUs may be free, and of no use to the newcomer.
+        return False
     return all(slot.free(name) + coming[name] >= amount for name, amount in slot.earmarked.items() if amount)
 
 
@@ -135,6 +148,7 @@ def _spares_reservation(newcomer: Newcomer, slot: Slot, fit: Fit) -> bool:
 def _pause_choice(draft: Draft, newcomer: Newcomer, request: Request, seat: Seat) -> Choice | None:
     slot, fit = seat
     lacking = Counter({name: amount - available(slot, name) for name, amount in fit.need.items()})
+    lacking[_SUITABLE] = fit.need[GPUS] - len(free_devices(newcomer.kind, slot, fit)) if fit.devices else 0
     if any(amount > 0 for name, amount in lacking.items() if name != CPUS):
         return None
     lacking[_PLEDGE] = fit.need[CPUS] - unpledged(draft.pool, newcomer, request, slot, fit)
@@ -170,7 +184,14 @@ def _vacate_choice(draft: Draft, newcomer: Newcomer, request: Request, seat: Sea
     lacking[_PLEDGE] = fit.need[CPUS] - rights
     if not (cases or awaited or newcomer.kind.parallel):
         return None
-    return _choose(draft, newcomer, seat, cases, awaited, lacking, lambda claim: Counter(claim.holds))
+    if fit.devices:
+        spare = len(free_devices(newcomer.kind, slot, fit)) + sum(coming[name] for name in fit.devices)
+        lacking[_SUITABLE] = fit.need[GPUS] - spare + spoken_for[GPUS]
+
+    def frees(claim: Claim) -> Counter[str]:
+        return Counter(claim.holds | {_SUITABLE: sum(name in claim.holds for name in fit.devices)})
+
+    return _choose(draft, newcomer, seat, cases, awaited, lacking, frees)
 
 
 def _cases(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from roost.negotiator.core.draft import Draft
 from roost.negotiator.core.grounds import Newcomer
 from roost.negotiator.core.limits import full_limit, over_quota
-from roost.negotiator.core.model import Claim, Kind
+from roost.negotiator.core.model import GPUS, Claim, Kind
 from roost.negotiator.core.pool import Pool
 from roost.negotiator.core.shares import would_go_to
 
@@ -49,7 +49,14 @@ def recall_contested(draft: Draft) -> None:
         slot for machine in pool.machines.values() if not machine.open for slot in machine.slots.values()
     ]
     claims = [claim for slot in slots if slot.total for claim in slot.claims.values()]
+    claims += [
+        claim for slot in pool.gpus_wanted for claim in slot.claims.values() if GPUS not in claim.holds
+    ]
     for kind in pool.kinds.values():
+        if kind.local and (pool.memory.pool_shutdown or not pool.local_slot(kind)):
+            claims += kind.reusable.values()
+        if kind.shunned:
+            claims += [claim for claim in kind.reusable.values() if claim.slot.machine.name in kind.shunned]
         if kind.reusable and (over_quota(kind) or full_limit(pool, kind, times=0)):
             claims += kind.reusable.values()
     for claim in claims:

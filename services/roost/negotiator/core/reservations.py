@@ -124,7 +124,7 @@ def _would_be_overtaken(pool: Pool, request: Request) -> bool:
     """Whether there is room for a smaller job but not for this one, now or when some claim ends."""
     for slot in pool.slots:
         if fit := pool.matcher.fit(request, slot):
-            if slot.free(CPUS) > 0 and len(pool.waiting) > 1:
+            if (slot.free(CPUS) > 0 and len(pool.waiting) > 1) or 0 < len(fit.devices) < len(slot.devices):
                 return True
             lacking = [(name, amount - slot.free(name)) for name, amount in fit.need.items()]
             if any(

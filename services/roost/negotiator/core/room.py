@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 
 from roost.negotiator.core.grounds import Newcomer, case_against, may_preempt
-from roost.negotiator.core.model import CPUS, PROPOSED, Claim, Fit, Request, Reservation, Slot
+from roost.negotiator.core.model import CPUS, GPUS, PROPOSED, Claim, Fit, Kind, Request, Reservation, Slot
 from roost.negotiator.core.pool import Pool
 from roost.wire.jobs import Resources
 
@@ -40,7 +40,15 @@ def room_for(pool: Pool, newcomer: Newcomer, request: Request, slot: Slot, fit: 
     for resource, amount in fit.need.items():
         if available(slot, resource) < amount:
             return Room.NONE
-    room = Room.OWN if unpledged(pool, newcomer, request, slot, fit) >= fit.need[CPUS] else Room.BORROWED
+    if fit.devices and len(free_devices(newcomer.kind, slot, fit)) < fit.need[GPUS]:
+        return Room.NONE
+    spare = unpledged(pool, newcomer, request, slot, fit) - fit.need[CPUS]
+    kept = kept_for_gpus(pool, slot, fit)
+    if kept and spare < kept and slot in pool.gpus_wanted:
+        return Room.NONE
+    # Pausing a wide job for the sake of one GPU would idle more than it gained.
+    on_loan = spare < 0 or (spare < kept and fit.need[CPUS] <= kept and newcomer.kind.pausable)
+    room = Room.BORROWED if on_loan else Room.OWN
     reservation = slot.reservation
     if (
         reservation
@@ -49,6 +57,25 @@ def room_for(pool: Pool, newcomer: Newcomer, request: Request, slot: Slot, fit: 
     ):
         room = min(room, beside_reservation(slot, reservation, fit.need))
     return Room.NONE if room is Room.BORROWED and not newcomer.kind.pausable else room
+
+
+def kept_for_gpus(pool: Pool, slot: Slot, fit: Fit) -> int:
+    """The cores that a job with no GPU should leave for the slot's idle ones."""
+    if slot not in pool.with_idle_gpus or GPUS in fit.need:
+        return 0
+    return slot.free(GPUS) * pool.settings.cores_per_idle_gpu
+
+
+def free_devices(kind: Kind, slot: Slot, fit: Fit) -> list[str]:
+    """Of the GPUs that would do, those that are neither held nor promised to another."""
+    promised: list[str] = []
+    if slot.reservation and slot.reservation.kind is not kind:
+        for seat in slot.reservation.seats:
+            if seat.slot is slot and seat.fit.devices:
+                # Once one of them is free, it stays so until all are.
+                free = [name for name in seat.fit.devices if not slot.held[name] and name not in promised]
+                promised += free[: seat.fit.need[GPUS]]
+    return [name for name in fit.devices if not slot.held[name] and name not in promised]
 
 
 def unpledged(pool: Pool, newcomer: Newcomer, request: Request, slot: Slot, fit: Fit) -> int:

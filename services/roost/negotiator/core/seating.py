@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterator
 from roost.negotiator.core.draft import Draft
 from roost.negotiator.core.grounds import Newcomer
 from roost.negotiator.core.limits import over_quota
-from roost.negotiator.core.model import CPUS, Claim, Fit, Kind, Request, Seat, Slot
+from roost.negotiator.core.model import CPUS, GPUS, Claim, Fit, Kind, Request, Seat, Slot
 from roost.negotiator.core.pool import Pool
 from roost.negotiator.core.room import (
     Room,
     available,
     beside_reservation,
     borrowers_to_pause,
+    free_devices,
     is_usable,
+    kept_for_gpus,
     room_for,
 )
-from roost.wire.jobs import LOCAL_SLOT
 
 
 def nodes_of(pool: Pool, kind: Kind) -> Iterator[tuple[int, Request]]:
@@ -28,13 +29,22 @@ def nodes_of(pool: Pool, kind: Kind) -> Iterator[tuple[int, Request]]:
 
 
 def best_seat(pool: Pool, newcomer: Newcomer, request: Request) -> tuple[Seat, Room] | None:
-    """Own cores before borrowed ones, then the ranks, then the fullest slot, which keeps others whole."""
+    """Away from its last failure, on its own cores, clear of idle GPUs; then by the ranks; then the fullest
+    slot, which keeps others whole.
+    """
     best, best_score = None, None
     for slot in pool.with_idle_cores:
         fit = pool.matcher.fit(request, slot)
         if fit and is_usable(pool, slot) and (room := room_for(pool, newcomer, request, slot, fit)):
             spare = -slot.free("GPUs"), -slot.free(CPUS), -slot.free("Memory")
-            score = room, pool.matcher.preference(request, slot, fit), spare
+            clear = slot.free(CPUS) - fit.need[CPUS] >= kept_for_gpus(pool, slot, fit)
+            score = (
+                slot.machine.name != newcomer.kind.failed_on,
+                room,
+                clear,
+                pool.matcher.preference(request, slot, fit),
+                spare,
+            )
             if best_score is None or score > best_score:
                 best, best_score = (Seat(slot, fit), room), score
     return best
@@ -55,7 +65,7 @@ def start(
         else:
             draft.roll_back(checkpoint)
             return False
-        draft.seat(kind, seats[node], node, newcomer.priority, borrowed)
+        seats[node] = draft.seat(kind, seats[node], node, newcomer.priority, borrowed)
     in_order = [seats[node] for node in sorted(seats)]
     if over_quota(kind):
         draft.roll_back(checkpoint)
@@ -64,37 +74,49 @@ def start(
     return True
 
 
+def start_beside_gpus(draft: Draft, newcomer: Newcomer) -> bool:
+    """Takes back the cores that were kept for an idle GPU, and lent meanwhile."""
+    pool, kind = draft.pool, newcomer.kind
+    for slot in () if kind.parallel else list(pool.with_idle_gpus):
+        fit = pool.matcher.fit(kind.requests[0], slot)
+        if fit and GPUS in fit.need and is_usable(pool, slot) and slot.free(CPUS) < fit.need[CPUS]:
+            # With more than that paused, someone else has first call on the cores.
+            kept = slot.total[GPUS] * pool.settings.cores_per_idle_gpu
+            promised = slot.reservation or any(slot.earmarked.values())
+            unclaimed = not promised and sum(claim.cores for claim in slot.paused.values()) < kept
+            if unclaimed and start_at(draft, newcomer, [Seat(slot, fit)]):
+                draft.depends_on(kind, newcomer.priority)
+                return True
+    return False
+
+
 def start_at(draft: Draft, newcomer: Newcomer, seats: list[Seat]) -> bool:
     """Starts it on slots that were promised to it, pausing whoever has borrowed their cores meanwhile."""
-    checkpoint = draft.checkpoint()
+    checkpoint, taken = draft.checkpoint(), []
     for node, (slot, fit) in enumerate(seats):
         cores = fit.need[CPUS]
         first_call = sum(c.cores for c in slot.paused.values() if c.view.borrowed and _came_first(slot, c))
         lacks = any(slot.free(name) < amount for name, amount in fit.need.items() if name != CPUS)
+        lacks |= bool(fit.devices) and len(free_devices(newcomer.kind, slot, fit)) < fit.need[GPUS]
         borrowers = borrowers_to_pause(slot, cores)
         if lacks or borrowers is None or slot.total[CPUS] - slot.pledged - first_call < cores:
             draft.roll_back(checkpoint)
             return False
         for claim in borrowers:
             draft.pause(claim, f"for {newcomer}, whose reserved cores it had borrowed")
-        draft.seat(newcomer.kind, seats[node], node, newcomer.priority, borrowed=False)
-    draft.grant(newcomer.kind, seats, borrowed=False)
+        taken.append(draft.seat(newcomer.kind, seats[node], node, newcomer.priority, borrowed=False))
+    draft.grant(newcomer.kind, taken, borrowed=False)
     return True
 
 
 def start_locally(draft: Draft, newcomer: Newcomer) -> bool:
     pool = draft.pool
-    for name, machine in pool.machines.items():
-        order = pool.memory.orders.get(name)
-        if machine.offer and not (order and order.shutdown):
-            slot = pool.slot(name, LOCAL_SLOT)
-            if len(slot.claims) >= pool.settings.max_local_jobs:
-                return False
-            seat = Seat(slot, Fit({}, 0.0, 0.0, ()))
-            draft.seat(newcomer.kind, seat, 0, newcomer.priority, borrowed=False)
-            draft.grant(newcomer.kind, [seat], borrowed=False)
-            return True
-    return False
+    slot = pool.local_slot(newcomer.kind)
+    if slot is None or pool.memory.pool_shutdown or len(slot.claims) >= pool.settings.max_local_jobs:
+        return False
+    seat = draft.seat(newcomer.kind, Seat(slot, Fit({}, 0.0, 0.0, ())), 0, newcomer.priority, borrowed=False)
+    draft.grant(newcomer.kind, [seat], borrowed=False)
+    return True
 
 
 def resume_paused(draft: Draft) -> None:

@@ -77,10 +77,13 @@ class Shares:
     def submitter(self, name: str) -> Submitter:
         if (known := self.submitters.get(name)) is not None:
             return known
-        standing = self._memory.standings.get(name) or Standing(self.now)
-        submitter = self.submitters[name] = Submitter(name, standing, Account(name))
         words = name.lower().split(".")[:-1]
         keys = [key for size in range(len(words)) if (key := ".".join(words[: size + 1])) in self.groups]
+        if keys and not name.startswith(group := self.groups[keys[-1]].name):
+            # Another spelling of the group must not open a fresh account.
+            return self.submitter(group + name[len(keys[-1]) :])
+        standing = self._memory.standings.get(name) or Standing(self.now)
+        submitter = self.submitters[name] = Submitter(name, standing, Account(name))
         submitter.group = self.groups[keys[-1]].name if keys else ""
         submitter.path = [*map(self.groups.__getitem__, keys), self._members[keys[-1] if keys else ""]]
         submitter.path.append(submitter.account)
@@ -133,7 +136,8 @@ class Shares:
         elapsed = max(0.0, self.now - old.at)
         kept = 0.5 ** (elapsed / self._settings.half_life_seconds)
         priority = max(_LEAST_PRIORITY, kept * old.real_priority + (1 - kept) * use)
-        submitter.standing = Standing(self.now, priority, old.used_seconds + use * elapsed)
+        used = (old.first_used or old.at, self.now) if use else (old.first_used, old.last_used)
+        submitter.standing = Standing(self.now, priority, old.used_seconds + use * elapsed, *used)
 
 
 def _quota(group: GroupSettings, divisible: float) -> float:

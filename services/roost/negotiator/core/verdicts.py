@@ -12,6 +12,10 @@ _UNITS = {"memory": " MB", "disk": " KB"}
 
 def verdict(pool: Pool, kind: Kind) -> str:
     """Empty if some could."""
+    if kind.local and pool.settings.shared_pool:
+        host = kind.submit_host or "the pool's first host"
+        away = f"No Roost process of {kind.owner}'s is running on {host}; any roost command there starts it."
+        return "" if pool.local_slot(kind) else away
     if not pool.slots:
         return "No machine is in the pool."
     if kind.local:

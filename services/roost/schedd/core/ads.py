@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from roost.classad import Attribute, Expr, evaluate_attribute, references
 from roost.schedd.core.lifecycle import STATUS_OF, Phase
 from roost.schedd.core.state import SCHEDULER, Cluster, Job, PastAttempt
-from roost.wire.jobs import Attributes, End, Ending, JobStatus, Usage
+from roost.wire.jobs import Attributes, End, Ending, HoldCode, JobStatus, Usage
 
 
 class JobAd:
@@ -104,6 +104,16 @@ def is_suspended(job: Job) -> bool:
     return job.attempt is not None and any(run.machine_suspended for run in job.attempt.runs)
 
 
+def failures_of(job: Job) -> list[PastAttempt]:
+    """The past attempts for which the machine might be to blame."""
+    return [
+        past
+        for past in job.past
+        if (ending := past.ending).kind in (End.FAILED, End.LOST) or ending.exit_code or ending.signal
+        if ending.kind is not End.EVICTED and ending.code != HoldCode.OUT_OF_RESOURCES and not ending.kept
+    ]
+
+
 def spelling(cluster: Cluster, job: Job, name: str) -> str:
     """How the job already spells an attribute, so that it never has one under two names."""
     known = (*(job.edits or ()), *cluster.table.columns, *cluster.table.common, *_COMPUTED)
@@ -159,6 +169,18 @@ def _provisioned(resource: str) -> Callable[[JobAd], int | None]:
     return compute
 
 
+def _last_failed_machine(job: Job) -> str | None:
+    failures = failures_of(job)
+    if failures and job.phase is Phase.COMPLETED and not job.failed and failures[-1] is job.past[-1]:
+        # Its exit code was its success_exit_code.
+        failures.pop()
+    return failures[-1].machine if failures else None
+
+
+def _is_transferring(job: Job, direction: str) -> bool | None:
+    return any(run.transferring == direction for run in job.attempt.runs) or None if job.attempt else None
+
+
 def _stop_reason(job: Job, paused: bool) -> str | None:
     return next((stop.reason for stop in job.stops if (stop.source == SCHEDULER) == paused), None)
 
@@ -196,6 +218,12 @@ _COMPUTED: dict[str, Callable[[JobAd], Attribute | None]] = {
     ),
     "JobPid": lambda ad: launch.pid if (launch := ad.job.attempt and ad.job.attempt.runs[0].launch) else None,
     "LastRemoteHost": lambda ad: last.slot if (last := _last(ad.job)) else None,
+    "LastFailedMachine": lambda ad: _last_failed_machine(ad.job) if ad.job.past else None,
+    "TransferringInput": lambda ad: _is_transferring(ad.job, "input"),
+    "TransferringOutput": lambda ad: _is_transferring(ad.job, "output"),
+    # As the submit host sees it.
+    "BytesSent": lambda ad: float(ad.job.used.received_bytes) or None,
+    "BytesRecvd": lambda ad: float(ad.job.used.sent_bytes) or None,
     "JobStartDate": lambda ad: int(ad.job.first_started_at) or None,
     "JobCurrentStartDate": lambda ad: _current_start(ad.job),
     "JobCurrentStartExecutingDate": lambda ad: _current_start(ad.job) if ad.job.starts else None,
@@ -243,7 +271,7 @@ _BY_KEY = {name.lower(): compute for name, compute in _COMPUTED.items()}
 
 COMPUTED_NAMES = {name.lower(): name for name in _COMPUTED}
 # Estimates that a submit file may give, until there is a measurement.
-ESTIMATES = frozenset({"imagesize", "diskusage", "memoryusage"})
+ESTIMATES = frozenset({"imagesize", "diskusage", "memoryusage", "lastfailedmachine"})
 # These differ between the jobs of a cluster even before anything has happened to them.
 PER_PROC_KEYS = frozenset({"procid", "globaljobid", "enteredcurrentstatus"})
 

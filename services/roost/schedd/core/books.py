@@ -16,7 +16,7 @@ from roost.schedd.core.state import SYSTEM, Cluster, Hold, Job, Queue
 from roost.schedd.core.sweep import Sweep
 
 # These change a job without changing what is wanted of its machine, or where it waits.
-_QUIET = (events.RunLaunched, events.RunEnded, events.LogsWritten)
+_QUIET = (events.RunLaunched, events.RunEnded, events.LogsWritten, events.LeaseLapsed)
 
 
 class _Traits:
@@ -44,6 +44,10 @@ class Books:
         self.sweep = Sweep()
         # Workflows need no machine, and start at once.
         self.idle_workflows: dict[int, Job] = {}
+        # Jobs whose kept results may be delivered, by machine and order. Some have since moved on.
+        self.undelivered: dict[str, dict[int, Job]] = {}
+        # Machines that have jobs and have stopped renewing their lease.
+        self.silent_since: dict[str, float] = {}
         self._shaper = Shaper()
         self._traits: dict[int, _Traits] = {}
         self._deferred: list[tuple[float, int]] = []
@@ -128,13 +132,18 @@ class Books:
             self.idle_workflows[job.cluster] = job
             return
         gone = job.phase in FINISHED and not job.kept
+        if gone and job.result:
+            self.orders.to[job.past[-1].machine].discarded.append(job.result.attempt)
         if gone or job.proc >= self.queue.clusters[job.cluster].materialized:
             self.waiting.withdraw(order)
             self.sweep.ignore(order)
             return
         if job.kept or job.edits or self._traits_of(job).policed or self.settings.system_policies:
             self.sweep.watch(order, job)
-        if job.phase is Phase.IDLE and not job.stops and not self._defer(order, job):
+        runnable = job.phase is Phase.IDLE and not job.stops
+        if runnable and job.result:
+            self.undelivered.setdefault(job.past[-1].machine, {})[order] = job
+        elif runnable and not self._defer(order, job):
             self.waiting.add(order, self.shape_of(job), self.priority_of(job))
         else:
             self.waiting.withdraw(order)

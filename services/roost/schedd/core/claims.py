@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from roost.schedd.core.ads import is_suspended
 from roost.schedd.core.demand import KnownShape, Waiting
 from roost.schedd.core.state import SCHEDULER, Claim, Job
+from roost.wire.addresses import is_local_machine
 from roost.wire.jobs import VacateCode
 from roost.wire.placement import ClaimView
 from roost.wire.tracking import DAGMAN_MACHINE
@@ -88,4 +89,5 @@ class Claims:
             self.urgent |= urgent
 
     def on_machines(self) -> int:
-        return len(self.by_id) - len(self.by_machine.get(DAGMAN_MACHINE, ()))
+        workers = (name for name in self.by_machine if name != DAGMAN_MACHINE and not is_local_machine(name))
+        return sum(len(self.by_machine[name]) for name in workers)

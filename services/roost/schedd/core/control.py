@@ -35,7 +35,7 @@ def control(
 ) -> tuple[list[events.Event], wire.Controlled]:
     """An order to a workflow covers every job below it, in the same commit."""
     if isinstance(request, wire.EditJobs):
-        _check_name(request.name)
+        _check_name(request.name, settings, caller)
     chosen: list[Job] = []
     skipped: Counter[str] = Counter()
     for cluster, job in select(queue, request.selection, caller, now):
@@ -79,6 +79,9 @@ def _obstacle(request: wire.ControlRequest, job: Job, own: str) -> str:
             return _other_stop(job)
         case wire.VacateJobs() if job.attempt is None:
             return "not running"
+        # Its machine goes by the lease that it was started with.
+        case wire.EditJobs(name=name) if job.attempt and name.lower() == "jobleaseduration":
+            return "running, so its lease is fixed"
     return ""
 
 
@@ -169,11 +172,15 @@ def _has_lent(job: Job, source: str) -> bool:
     return job.attempt is not None and source in lenders and SCHEDULER not in lenders
 
 
-def _check_name(name: str) -> None:
+def _check_name(name: str, settings: QueueSettings, caller: Address) -> None:
     if not _NAME.fullmatch(name):
         raise RefusedError(f"{name[:60]!r} is not the name of an attribute")
     if name.lower() in _FIXED_KEYS:
         raise RefusedError(f"{name} is kept by Roost, and cannot be edited")
+    if name.lower() in settings.immutable_attributes:
+        raise RefusedError(f"{name} is among the pool's IMMUTABLE_JOB_ATTRS")
+    if name.lower() in settings.protected_attributes and caller.role is Role.USER:
+        raise RefusedError(f"{name} is among the pool's PROTECTED_JOB_ATTRS, which only an admin may edit")
 
 
 def _check_edit(

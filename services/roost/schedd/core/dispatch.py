@@ -10,11 +10,13 @@ from roost.schedd.core.demand import KnownShape
 from roost.schedd.core.feed import Feed
 from roost.schedd.core.lifecycle import Phase
 from roost.schedd.core.state import SCHEDULER, Claim, Job, Stop
+from roost.schedd.core.suspicion import Suspicion
 from roost.wire.execution import AttemptStatus, Report, Wish
-from roost.wire.jobs import End, Ending, Eviction, Haste, VacateCode
+from roost.wire.jobs import LOCAL_SLOT, AttemptId, End, Ending, Eviction, Haste, VacateCode
 from roost.wire.placement import Displacement, Grant, Proposals
 from roost.wire.tracking import DAGMAN_MACHINE
 
+_DELIVERY_RETRY_SECONDS = 5.0
 _BY = "the scheduler"
 _DISOWNED = Wish(
     2**31, eviction=Eviction(Haste.FAST, "the schedd has given this attempt up", VacateCode.LOST)
@@ -29,6 +31,9 @@ class Dispatcher:
         self._claims = books.claims
         self._feed = feed
         self._departed: set[str] = set()
+        # The machines that have given an inventory, each with when it may next be asked for a kept result.
+        self._present: dict[str, float] = {}
+        self.suspicion = Suspicion()
 
     @property
     def dispatching(self) -> bool:
@@ -63,13 +68,23 @@ class Dispatcher:
     def take_report(self, machine: str, report: Report) -> None:
         for status in report.statuses:
             self._take_status(machine, status)
+            if status.ending and status.ending.kept:
+                self._discard_unwanted(machine, [status.attempt])
         if report.claims is not None:
             self._departed.discard(machine)
+            self._present[machine] = 0.0
             self._reconcile(machine, report)
+            self._discard_unwanted(machine, report.kept)
+
+    def give_up(self, machine: str, attempt: AttemptId, reason: str) -> None:
+        if run := reports.current_run(self._books.queue.job(attempt), attempt, machine):
+            ending = Ending(End.LOST, reason=reason, code=VacateCode.LOST)
+            self._take_status(machine, AttemptStatus(attempt, usage=run.usage, ending=ending))
 
     def take_goodbye(self, machine: str) -> None:
         """Whatever was sent to it too late never started."""
         self._departed.add(machine)
+        self._present.pop(machine, None)
         for claim in list(self._claims.by_machine.get(machine, {}).values()):
             claim.reusable_until = 0.0
             if claim.job:
@@ -97,8 +112,29 @@ class Dispatcher:
                 self._start(job, [self._claims.open(HeldClaim(terms, books.shape_of(job)))], borrowed=False)
         books.idle_workflows.clear()
 
-    def next_release(self) -> float | None:
-        return min((min(c.idle_until, c.reusable_until) for c in self._claims.idle.values()), default=None)
+    def start_deliveries(self) -> None:
+        """A kept result takes nothing of its machine, so the negotiator has no say."""
+        books = self._books
+        for machine in [name for name, at in self._deliveries() if at <= books.now]:
+            for job in books.undelivered.pop(machine).values():
+                if job.phase is Phase.IDLE and not job.stops and job.result:
+                    terms = Claim(books.queue.next_claim, machine, LOCAL_SLOT, {})
+                    self._start(job, [self._claims.open(HeldClaim(terms, books.shape_of(job)))], False)
+
+    def due_at(self) -> float | None:
+        releases = [min(claim.idle_until, claim.reusable_until) for claim in self._claims.idle.values()]
+        return min([*releases, *(at for _, at in self._deliveries())], default=None)
+
+    def _deliveries(self) -> list[tuple[str, float]]:
+        machines = self._books.undelivered if self.dispatching else ()
+        return [(machine, self._present[machine]) for machine in machines if machine in self._present]
+
+    def _discard_unwanted(self, machine: str, kept: list[AttemptId]) -> None:
+        for attempt in kept:
+            job = self._books.queue.job(attempt)
+            wanted = job and job.result and job.result.attempt == attempt
+            if not wanted and not reports.current_run(job, attempt, machine):
+                self._books.orders.to[machine].discarded.append(attempt)
 
     def _named(self, ids: list[int]) -> list[HeldClaim]:
         self._claims.changed.update(ids)
@@ -172,12 +208,16 @@ class Dispatcher:
         if status.usage.memory_kib > max(run.usage.memory_kib, 1024 * run.claim.resources.get("Memory", 0)):
             self._claims.mark(self._claims.by_id[run.claim.id], urgent=False)
         run.usage, run.confirmed_revision = status.usage, status.revision
+        run.transferring, run.shadow_away = status.transferring, status.shadow_away
         books.record_all(reports.observe(cluster, job, status, books.settings, books.now))
         if status.ending and status.ending.kind is End.REFUSED:
-            self._feed.refusing.append(run.claim.slot)
+            self._feed.refusing.append((machine, run.claim.slot))
+            if machine in self._present:
+                self._present[machine] = books.now + _DELIVERY_RETRY_SECONDS
         if job.attempt is None and attempt.ending:
             clean = attempt.ending.kind in (End.EXITED, End.FAILED)
-            linger = JobAd(cluster, job, books.now).number("KeepClaimIdle")
+            linger = (ad := JobAd(cluster, job, books.now)).number("KeepClaimIdle")
+            self._feed.suspects += self.suspicion.observe(ad, books.settings.set_aside_after)
             for ended in attempt.runs:
                 self._free(self._claims.by_id[ended.claim.id], clean, linger or 0.0)
 

@@ -77,6 +77,14 @@ class JobsEdited(JobsChanged, frozen=True):
     value: Attribute
 
 
+class RequestRaised(JobsEdited, frozen=True):
+    pass
+
+
+class LeaseLapsed(JobsChanged, frozen=True):
+    """`by` is the machine. The attempt is given up unless it is heard from within the margin."""
+
+
 class JobsLetGo(JobsChanged, frozen=True):
     """Finished jobs that leave_in_queue kept may now leave."""
 
@@ -127,6 +135,19 @@ class LogsWritten(Timed, frozen=True):
     last: int
 
 
+class LettersPosted(Timed, frozen=True):
+    last: int
+
+
+class LeaseTaken(Timed, frozen=True):
+    machine: str
+
+
+class LeasesProlonged(Timed, frozen=True):
+    by: str
+    seconds: float
+
+
 Event = (
     QueueCreated
     | QueueSwitched
@@ -148,4 +169,9 @@ Event = (
     | JobRequeued
     | JobCompleted
     | LogsWritten
+    | RequestRaised
+    | LettersPosted
+    | LeaseTaken
+    | LeaseLapsed
+    | LeasesProlonged
 )

@@ -2,7 +2,7 @@
 
 from roost.schedd.core.claims import Claims
 from roost.schedd.core.demand import Waiting
-from roost.wire.placement import Demand, QueueUpdate
+from roost.wire.placement import Demand, QueueUpdate, Suspect
 
 # News that frees nothing and asks for nothing is gathered for this long.
 _LEISURE_SECONDS = 0.1
@@ -11,7 +11,8 @@ _LEISURE_SECONDS = 0.1
 class Feed:
     def __init__(self, waiting: Waiting, claims: Claims) -> None:
         self.session: str | None = None
-        self.refusing: list[str] = []
+        self.refusing: list[tuple[str, str]] = []
+        self.suspects: list[Suspect] = []
         self._waiting = waiting
         self._claims = claims
         self._number = self._answered = self._told_answered = 0
@@ -58,7 +59,9 @@ class Feed:
                 claims=[claims.by_id[claim].view(now) for claim in changed if claim in claims.by_id],
                 closed_claims=[claim for claim in changed if claim not in claims.by_id],
                 refusing=self.refusing,
+                suspects=self.suspects,
             )
+            self.suspects = []
             self._number += 1
         self._sent_at, self._told_answered, self.refusing = now, self._answered, []
         waiting.new_shapes, waiting.changed, waiting.grown = [], {}, False

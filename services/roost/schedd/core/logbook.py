@@ -126,7 +126,7 @@ def _address(host: str) -> str:
 
 
 def _usage(usage: Usage) -> eventlog.Usage:
-    return eventlog.Usage(usage.user_seconds, usage.system_seconds)
+    return eventlog.Usage(usage.user_seconds, usage.system_seconds, usage.sent_bytes, usage.received_bytes)
 
 
 def _resources(ad: JobAd) -> tuple[eventlog.Resource, ...]:

@@ -6,12 +6,14 @@ These generators read the state again after each event, so the caller applies on
 from collections.abc import Iterator
 
 from roost.formats.settings.queue import QueueSettings
-from roost.schedd.core import events, policy
+from roost.schedd.core import events, growth, policy
 from roost.schedd.core.ads import JobAd
 from roost.schedd.core.lifecycle import Phase
 from roost.schedd.core.state import SYSTEM, Attempt, Cluster, Hold, Job, Run
 from roost.wire.execution import AttemptStatus
 from roost.wire.jobs import AttemptId, End, Ending, Eviction, Haste, HoldCode, VacateCode
+
+_HOLDING_CODES = (HoldCode.MACHINE_POLICY, HoldCode.OUT_OF_RESOURCES)
 
 
 def current_run(job: Job | None, attempt: AttemptId, machine: str) -> Run | None:
@@ -64,8 +66,11 @@ def _conclude(ad: JobAd, ending: Ending, settings: QueueSettings) -> Iterator[ev
         if ending.kind is End.EXITED:
             yield from policy.after_exit(ad, ending, settings)
             return
-        held_by_machine = ending.kind is End.EVICTED and ending.code == HoldCode.MACHINE_POLICY
-        if ending.kind is End.FAILED or held_by_machine:
+        if raised := growth.raised_request(ad, ending):
+            yield events.JobRequeued(ad.now, job.id)
+            yield raised
+            return
+        if ending.kind is End.FAILED or (ending.kind is End.EVICTED and ending.code in _HOLDING_CODES):
             hold = Hold(SYSTEM, ending.reason, ending.code, ending.subcode)
             yield events.JobsHeld(ad.now, [job.id], "its machine", hold)
     yield events.JobRequeued(ad.now, job.id)

@@ -1,42 +1,59 @@
 """The schedd as a machine with no I/O: messages and the time go in, events and messages come out."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
+from typing import Protocol
+
+from msgspec.structs import replace
 
 from roost.formats.settings.queue import QueueSettings
-from roost.schedd.core import events, policy, submit
+from roost.schedd.core import events, policy, rerun, submit
 from roost.schedd.core.books import Books
 from roost.schedd.core.confirmations import Confirmations
 from roost.schedd.core.control import control
 from roost.schedd.core.courier import Courier
 from roost.schedd.core.dispatch import Dispatcher
 from roost.schedd.core.feed import Feed
+from roost.schedd.core.leases import Leases
+from roost.schedd.core.orders import facts_for
 from roost.schedd.core.selection import account_of
-from roost.schedd.core.state import Queue
+from roost.schedd.core.state import Cluster, Job, Queue
 from roost.wire import queue as wire
 from roost.wire.addresses import DAGMAN, EVERY_STARTD, NEGOTIATOR, Address, Role
 from roost.wire.bus import Envelope, Outgoing
 from roost.wire.errors import RefusedError
 from roost.wire.execution import Report, RollCall
 from roost.wire.joblog import ConfirmLogs, ShadowReady
+from roost.wire.leases import ExtendLeases, RenewLease
 from roost.wire.machines import Goodbye
 from roost.wire.message import Done, Message, Refusal
 from roost.wire.placement import Proposals, Subscribe, Unsubscribed
 from roost.wire.tracking import DAGMAN_MACHINE, AnnotateWorkflows
+from roost.wire.transfer import AskAttempt
 
 _MAX_RESERVATIONS = 100_000
 
-# Given an owner and an idempotency key: the answer to a submission that is now in history, if there was one.
-Recall = Callable[[str, str], wire.Accepted | None]
+
+class Archive(Protocol):
+    """What has left the queue's state for history."""
+
+    def submission(self, owner: str, key: str) -> wire.Accepted | None:
+        """The answer that a submission with this idempotency key got, if there was one."""
+
+    def cluster(self, number: int, /) -> Cluster:
+        """RefusedError if it has none of that number."""
+
+    def jobs_of(self, cluster: int, only_unsuccessful: bool) -> Iterable[Job]: ...
 
 
 class Schedd:
-    def __init__(self, queue: Queue, settings: QueueSettings, recall: Recall, now: float) -> None:
+    def __init__(self, queue: Queue, settings: QueueSettings, archive: Archive, now: float) -> None:
         self.queue = queue
         self.books = Books(queue, settings, now)
-        self._recall = recall
+        self._archive = archive
         self._feed = Feed(self.books.waiting, self.books.claims)
         self._dispatcher = Dispatcher(self.books, self._feed)
         self._courier = Courier(self.books)
+        self._leases = Leases(self.books, self._dispatcher)
         self._confirmations = Confirmations()
         self._reserved: dict[int, str] = {}
         self._next_cluster = queue.next_cluster
@@ -45,6 +62,7 @@ class Schedd:
     def connected(self) -> None:
         self._feed.session = None
         self._courier.forget()
+        self._leases.connected()
         self._outgoing += [Outgoing(EVERY_STARTD, RollCall()), Outgoing(DAGMAN, RollCall())]
         self._outgoing.append(Outgoing(NEGOTIATOR, Unsubscribed()))
 
@@ -62,6 +80,8 @@ class Schedd:
                 self._dispatcher.take_proposals(message)
             case Proposals():
                 pass
+            case RenewLease(sent_at):
+                self._leases.renew(sender.name, sent_at)
             case Goodbye():
                 self._dispatcher.take_goodbye(sender.name)
             case ConfirmLogs():
@@ -88,14 +108,16 @@ class Schedd:
         books = self.books
         books.now = now
         books.wake_deferred()
+        self._leases.expire()
         for job in books.sweep.due(now, books.settings.policy_interval_seconds):
             if event := policy.review(books.ad(job), books.settings):
                 books.record(event)
         self._materialize()
         self._dispatcher.reuse_claims()
         self._dispatcher.start_workflows()
+        self._dispatcher.start_deliveries()
         self._materialize()
-        outgoing = books.orders.take() + self._outgoing
+        outgoing = books.orders.take() + self._leases.messages() + self._outgoing
         if update := self._feed.update(now, self._dispatcher.dispatching, self.queue.next_claim - 1):
             outgoing.append(Outgoing(NEGOTIATOR, update))
         outgoing += self._confirmations.replies(now) + self._courier.batches()
@@ -108,7 +130,8 @@ class Schedd:
             self._feed.due_at(),
             self._courier.due_at(),
             self._confirmations.due_at(),
-            self._dispatcher.next_release(),
+            self._dispatcher.due_at(),
+            self._leases.due_at(),
             self.books.sweep.due_at(),
             self.books.next_deferral(),
         )
@@ -132,7 +155,17 @@ class Schedd:
             case wire.ReserveCluster():
                 return wire.ClusterReserved(self._reserve(account_of(caller)))
             case wire.SubmitJobs():
-                return self._submit(request, caller)
+                return self._earlier(account_of(caller), request.key) or self._submit(request, caller)
+            case wire.RerunJobs():
+                return self._rerun(request, caller)
+            case AskAttempt(attempt):
+                return facts_for(caller, self.queue, attempt, books.now)
+            case ExtendLeases(seconds):
+                if seconds:
+                    _require_admin(caller)
+                    self._outgoing.append(Outgoing(EVERY_STARTD, RollCall()))
+                self._leases.extend(caller.name, seconds, reply_to)
+                return None
             case wire.SwitchQueue(closed, paused):
                 if closed is not None or paused is not None:
                     _require_admin(caller)
@@ -160,17 +193,38 @@ class Schedd:
             del self._reserved[next(iter(self._reserved))]
         return cluster
 
-    def _submit(self, request: wire.SubmitJobs, caller: Address) -> wire.Accepted:
-        books, queue, owner = self.books, self.queue, account_of(caller)
-        if (known := books.keys.get((owner, request.key))) is not None:
-            return wire.Accepted(
-                known, (queue.clusters.get(known) or queue.departed_clusters[known]).table.count
-            )
-        if earlier := self._recall(owner, request.key):
+    def _cluster(self, number: int) -> Cluster:
+        queue = self.queue
+        return (
+            queue.clusters.get(number) or queue.departed_clusters.get(number) or self._archive.cluster(number)
+        )
+
+    def _earlier(self, owner: str, key: str) -> wire.Accepted | None:
+        if (known := self.books.keys.get((owner, key))) is not None:
+            return wire.Accepted(known, self._cluster(known).table.count)
+        return self._archive.submission(owner, key)
+
+    def _rerun(self, request: wire.RerunJobs, caller: Address) -> wire.Accepted:
+        cluster = self._cluster(request.cluster)
+        rerun.check(cluster, caller)
+        if earlier := self._earlier(cluster.owner, request.key):
             return earlier
+        departed = (job for job in self.queue.departed_jobs if job.cluster == cluster.id)
+        jobs = [*self._archive.jobs_of(cluster.id, request.failed), *departed, *cluster.jobs.values()]
+        table = rerun.table_again(cluster, jobs, request)
+        # The jobs stay their owner's, whoever asks.
+        owner = Address(caller.role if cluster.trusted else Role.USER, cluster.owner)
+        submission = wire.SubmitJobs(request.key, self._reserve(owner.name), table, host=cluster.submit_host)
+        return self._submit(submission, owner, again=True)
+
+    def _submit(self, request: wire.SubmitJobs, caller: Address, again: bool = False) -> wire.Accepted:
+        books, queue, owner = self.books, self.queue, account_of(caller)
         if self._reserved.get(request.cluster) != owner:
             return wire.Accepted(request.cluster, 0)
-        decided, warnings = submit.admit(queue, books.settings, request, caller, books.now)
+        if request.parent is not None:
+            table = self._dispatcher.suspicion.with_last_failure(request.table, request.parent)
+            request = replace(request, table=table)
+        decided, warnings = submit.admit(queue, books.settings, request, caller, books.now, again)
         del self._reserved[request.cluster]
         books.keys[owner, request.key] = request.cluster
         books.record_all(decided)

@@ -13,7 +13,7 @@ from roost.wire.placement import Part
 _ALWAYS_READ = (
     *("Requirements", "Rank", "JobUniverse", "Pausable", "ConcurrencyLimits", "MaxJobRetirementTime"),
     *("AccountingGroup", "AcctGroup", "AcctGroupUser", "NiceUser"),
-    *("AllowedExecuteDuration", "AllowedJobDuration"),
+    *("AllowedExecuteDuration", "AllowedJobDuration", "LastFailedMachine", "RequireGPUs", "SubmitHost"),
 )
 _MAX_REMEMBERED_PER_CLUSTER = 10_000
 _encode = msgspec.msgpack.Encoder().encode

@@ -14,7 +14,7 @@ from roost.classad import AdTable, Attribute, ClassAd
 from roost.schedd.core.lifecycle import Phase
 from roost.wire.addresses import Address, shadow_of
 from roost.wire.events import AnyJobEvent
-from roost.wire.execution import Launch, Wish
+from roost.wire.execution import Direction, KeptResult, Launch, Wish
 from roost.wire.joblog import LogEntry
 from roost.wire.jobs import AttemptId, Attributes, Ending, JobId, Resources, Universe, Usage
 from roost.wire.message import Record
@@ -74,9 +74,11 @@ class Run(Mutable, gc=False):
     stopped: bool = False
     machine_suspended: bool = False
     ending: Ending | None = None
-    # These two follow the machine's reports, and are not journalled while it runs.
+    # These follow the machine's reports, and are not journalled while it runs.
     usage: Usage = Usage()
     confirmed_revision: int = -1
+    transferring: Direction = ""
+    shadow_away: bool = False
 
 
 class Attempt(Mutable, gc=False):
@@ -102,6 +104,7 @@ class PastAttempt(Record, frozen=True):
     started_at: float
     ending: Ending
     usage: Usage
+    machine: str = ""
 
 
 class Note(Record, frozen=True):
@@ -141,6 +144,8 @@ class Job(Mutable, gc=False):
     kept: bool = False
     # Its entries that the shadow has yet to write.
     unlogged: int = 0
+    # It has run to its end, and the machine of its last past attempt has its files. The next delivers them.
+    result: KeptResult | None = None
 
     @property
     def id(self) -> JobId:
@@ -180,6 +185,8 @@ class Cluster(Mutable, dict=True):
     submit_host: str = ""
     # The number of the journal event that queued it.
     first_event: int = 0
+    # The greatest request that retry_request_memory has made for one of its jobs.
+    raised_memory_mb: int = 0
 
     @cached_property
     def shadow(self) -> Address:
@@ -204,6 +211,10 @@ class Cluster(Mutable, dict=True):
     @cached_property
     def logged(self) -> bool:
         return any(map(self.has, ("userlog", "dagmannodeslog")))
+
+    @cached_property
+    def notifies(self) -> bool:
+        return "jobnotification" in self.columns or bool(self.common.lookup("jobnotification"))
 
     @property
     def size(self) -> int:
@@ -234,6 +245,16 @@ class News(msgspec.Struct, array_like=True, gc=False):
         return self.position + self.count - 1
 
 
+class Letter(Record, frozen=True):
+    number: int
+    owner: str
+    to: list[str]
+    job: JobId
+    # One word for what became of the job.
+    what: str
+    lines: list[str]
+
+
 class Queue(Mutable):
     id: str = ""
     # How many events have been applied.
@@ -252,6 +273,14 @@ class Queue(Mutable):
     # The events that are not yet in history, and the position of the last that is.
     news: list[News] = []
     news_after: int = 0
+    letters: list[Letter] = []
+    last_letter: int = 0
+    # How many jobs each owner has in the queue.
+    queued: dict[str, int] = {}
+    # The machines that stop their jobs when out of touch. A dict keeps them in order.
+    leaseholders: dict[str, None] = {}
+    # At least what is left of an admin's extension.
+    lease_extension_seconds: float = 0.0
 
     def job(self, job: JobId | AttemptId) -> Job | None:
         cluster = self.clusters.get(job.cluster)

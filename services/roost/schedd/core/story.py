@@ -50,10 +50,13 @@ def _standing(books: Books, ad: JobAd) -> Iterator[str]:
     elif job.phase is Phase.REMOVING:
         awaited = "its nodes" if ad.cluster.is_workflow else f"its processes on {where}"
         yield f"Job {job.id} was removed {job.reason}, and waits for {awaited} to end."
+        yield from _troubles(books, ad)
     elif job.holds:
         yield f"Job {job.id} has been held for {since}."
         for hold in job.holds:
             yield f"Reason (code {hold.code}, subcode {hold.subcode}): {hold.reason}"
+        if job.result:
+            yield f"Its result is kept on {job.past[-1].machine}, so a release reruns nothing."
         if policy.will_be_released(ad, books.settings):
             yield "A periodic_release policy will release it."
         elif not any(hold.inherited for hold in job.holds):
@@ -64,6 +67,7 @@ def _standing(books: Books, ad: JobAd) -> Iterator[str]:
         yield f"Job {job.id} started on {where} {duration(ad.now - attempt.started_at)} ago."
         if any(run.machine_suspended for run in attempt.runs):
             yield "The machine's SUSPEND policy has stopped it until its CONTINUE policy is true."
+        yield from _troubles(books, ad)
         if attempt.borrowed and not job.stops:
             yield "It runs on lent cores, and is paused if they are wanted back."
         if attempt.wish.eviction:
@@ -78,8 +82,23 @@ def _standing(books: Books, ad: JobAd) -> Iterator[str]:
         yield f"Its log waits for the shadow of {ad.cluster.shadow.name}, which `roost up` starts."
 
 
+def _troubles(books: Books, ad: JobAd) -> Iterator[str]:
+    runs = ad.job.attempt.runs if ad.job.attempt else []
+    if run := next((run for run in runs if run.shadow_away), None):
+        shadow = f"the shadow of {ad.cluster.shadow.name}, which does not answer"
+        yield f"Its {run.transferring or 'transfer'} waits for {shadow}; `roost up` there starts it."
+    elif run := next((run for run in runs if run.transferring), None):
+        yield f"Its {run.transferring} is being transferred."
+    for machine in sorted({run.claim.machine for run in runs} & books.silent_since.keys()):
+        silence = duration(ad.now - books.silent_since[machine])
+        yield f"{machine} has been silent for {silence}. The attempt is given up once its lease has run out."
+
+
 def _why_idle(books: Books, ad: JobAd) -> Iterator[str]:
-    if ad.job.proc >= ad.cluster.materialized:
+    if ad.job.result:
+        yield f"It has run, and waits for {ad.job.past[-1].machine} to deliver the result that it keeps."
+        yield f"If that machine is gone, `roost rm {ad.job.id}` and `roost rerun {ad.job.id}` start afresh."
+    elif ad.job.proc >= ad.cluster.materialized:
         yield "max_idle or max_materialize holds it back until earlier jobs of its cluster move on."
     elif obstacle := queue_obstacle(books):
         yield obstacle

@@ -8,6 +8,7 @@ from roost.formats.settings.queue import QueueSettings, Rule
 from roost.formats.transform import apply_transforms
 from roost.schedd.core.ads import COMPUTED_NAMES, ESTIMATES, PER_PROC_KEYS, JobAd
 from roost.schedd.core.events import Event, JobsHeld, JobsMaterialized, JobsStopped, JobsSubmitted
+from roost.schedd.core.letters import recipients
 from roost.schedd.core.lifecycle import FINISHED, Phase
 from roost.schedd.core.policy import reason_of, value_of
 from roost.schedd.core.selection import account_of
@@ -19,6 +20,7 @@ from roost.wire.jobs import Attributes, HoldCode, JobId, JobStatus
 from roost.wire.queue import SubmitJobs
 
 MAX_JOBS_PER_CLUSTER = 10_000_000
+DEFAULT_MAX_JOBS_PER_OWNER = 1_000_000
 MAX_NODES = 10_000
 MAX_NESTING = 1000
 ACCOUNTING_KEYS = ("acctgroup", "acctgroupuser", "accountinggroup")
@@ -26,17 +28,28 @@ _ON_HOLD = Hold(USER, "submitted on hold at user's request", HoldCode.SUBMITTED_
 
 
 def admit(
-    queue: Queue, settings: QueueSettings, request: SubmitJobs, caller: Address, now: float
+    queue: Queue,
+    settings: QueueSettings,
+    request: SubmitJobs,
+    caller: Address,
+    now: float,
+    again: bool = False,
 ) -> tuple[list[Event], list[str]]:
-    """The events that queue it, and warnings for the submitter. RefusedError if it may not be queued."""
+    """The events that queue it, and warnings for the submitter. RefusedError if it may not be queued.
+
+    With `again` the rows are those of finished jobs, and have been transformed and checked once.
+    """
     table, owner = request.table, account_of(caller)
     _check_form(table)
     parent = _parent(queue, request, caller)
-    _check_room(queue, settings, owner, table.count, in_workflow=parent is not None)
+    trusted = caller.role is Role.ADMIN or (parent is not None and queue.clusters[parent.cluster].trusted)
+    _check_room(queue, settings, owner, table.count, parent is not None, trusted)
+    # An account that the pool's transforms choose unasked is the admin's choice.
+    claims_account = any(name.lower() in ACCOUNTING_KEYS for name in (*table.common, *table.columns))
     identity: Attributes = {"Owner": owner, "User": f"{owner}@{settings.uid_domain}", "QDate": int(now)}
     try:
         table = apply_transforms(
-            settings.transforms, _with(table, identity), cluster=request.cluster, now=now
+            [] if again else settings.transforms, _with(table, identity), cluster=request.cluster, now=now
         )
     except FormatError as error:
         raise RefusedError(f"the pool's job transforms failed: {error}") from None
@@ -45,13 +58,13 @@ def admit(
 
     cluster = Cluster(request.cluster, owner, request.key, now, table, settings.host)
     _check_nodes(cluster)
-    trusted = caller.role is Role.ADMIN or (parent is not None and queue.clusters[parent.cluster].trusted)
-    if not trusted:
+    if claims_account and not (trusted or again):
         for ad in _distinct(cluster, ACCOUNTING_KEYS):
             check_accounting(ad, settings)
     warnings = [
         warning for rule in settings.submit_requirements for warning in _enforce(cluster, rule, settings)
     ]
+    warnings += _mail_warnings(cluster, settings)
 
     first = JobAd(cluster, Job(cluster.id, 0, now), now)
     limits = [limit for limit in materialize_limits(first) if limit is not None]
@@ -95,14 +108,17 @@ def check_accounting(ad: JobAd, settings: QueueSettings) -> None:
     owner = ad.cluster.owner
     if any(isinstance(ad.lookup(key), Expr) for key in ACCOUNTING_KEYS):
         raise RefusedError("an accounting group must be a plain name, not an expression")
-    name = ad.text("AccountingGroup") or f"{ad.text('AcctGroup')}.{ad.text('AcctGroupUser') or owner}"
-    group = name.removesuffix(owner)
-    if group == name or group[-1:] not in ("", "."):
-        raise RefusedError(f"{owner} may not be charged as {name}; leave accounting_group_user unset")
-    group = group.removesuffix(".")
-    allowed = settings.group_users.get(group.lower(), [])
-    if group not in ("", "nice-user") and owner not in allowed and "*" not in allowed:
-        raise RefusedError(f"{owner} is not in accounting group {group}; an admin sets GROUP_USERS_{group}")
+    # Policies read each of these, so each must be true, even where AccountingGroup decides the charge.
+    parts = ".".join(filter(None, (ad.text("AcctGroup"), ad.text("AcctGroupUser") or owner)))
+    for name in filter(None, (ad.text("AccountingGroup"), parts)):
+        group = name.removesuffix(f".{owner}")
+        if (name != owner and group in (name, "")) or ad.text("AcctGroupUser") not in ("", owner):
+            raise RefusedError(f"{owner} may not be charged as {name}; leave accounting_group_user unset")
+        allowed = settings.group_users.get(group.lower(), [])
+        if name != owner and group != "nice-user" and owner not in allowed and "*" not in allowed:
+            raise RefusedError(
+                f"{owner} is not in accounting group {group}; an admin sets GROUP_USERS_{group}"
+            )
 
 
 def _check_form(table: AdTable) -> None:
@@ -120,22 +136,33 @@ def _check_form(table: AdTable) -> None:
         raise RefusedError("the jobs of one cluster must all be in one universe")
 
 
-def _check_room(queue: Queue, settings: QueueSettings, owner: str, count: int, in_workflow: bool) -> None:
-    if in_workflow:
-        return
-    if queue.closed:
-        raise RefusedError("the queue is closed to new jobs; an admin opens it with `roost queue open`")
-    if settings.max_jobs == 0:
-        raise RefusedError("the queue is closed to new jobs, since MAX_JOBS_SUBMITTED is 0")
-    for setting, limit, counts in (
-        ("MAX_JOBS_PER_SUBMISSION", settings.max_jobs_per_submission, lambda _: False),
-        ("MAX_JOBS_PER_OWNER", settings.max_jobs_per_owner, lambda cluster: cluster.owner == owner),
-        ("MAX_JOBS_SUBMITTED", settings.max_jobs, lambda _: True),
-    ):
-        if limit is not None:
-            total = count + sum(len(cluster.jobs) for cluster in filter(counts, queue.clusters.values()))
-            if total > limit:
-                raise RefusedError(f"this would make {total:,} jobs, and {setting} is {limit:,}")
+def _check_room(
+    queue: Queue, settings: QueueSettings, owner: str, count: int, in_workflow: bool, trusted: bool
+) -> None:
+    """A closed or full queue lets a workflow finish, but a workflow is no way round its owner's limit."""
+    per_owner = settings.max_jobs_per_owner
+    if per_owner is None and not trusted:
+        per_owner = DEFAULT_MAX_JOBS_PER_OWNER
+    limits = [("MAX_JOBS_PER_OWNER", per_owner, queue.queued.get(owner, 0))]
+    if not in_workflow:
+        if queue.closed:
+            raise RefusedError("the queue is closed to new jobs; an admin opens it with `roost queue open`")
+        if settings.max_jobs == 0:
+            raise RefusedError("the queue is closed to new jobs, since MAX_JOBS_SUBMITTED is 0")
+        limits.append(("MAX_JOBS_PER_SUBMISSION", settings.max_jobs_per_submission, 0))
+        limits.append(("MAX_JOBS_SUBMITTED", settings.max_jobs, sum(queue.queued.values())))
+    for setting, limit, queued in limits:
+        if limit is not None and queued + count > limit:
+            raise RefusedError(f"this would make {queued + count:,} jobs, and {setting} is {limit:,}")
+
+
+def _mail_warnings(cluster: Cluster, settings: QueueSettings) -> Iterator[str]:
+    if cluster.notifies and not settings.mail.command:
+        yield "notification has no effect until an admin sets SENDMAIL or MAIL"
+    elif cluster.notifies:
+        names = {str(name) for name in _column(cluster.table, "notifyuser") if name}
+        if wrong := [name for name in names if not recipients(name)]:
+            yield f"notify_user {min(wrong)[:80]!r} is no list of addresses, so mail goes to the owner"
 
 
 def _check_nodes(cluster: Cluster) -> None:
