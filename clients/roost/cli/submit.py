@@ -77,7 +77,7 @@ def _show(description: Description, as_json: bool) -> int:
 async def _submit(pool: "AsyncPool", description: Description, options: Namespace) -> int:
     import asyncio
 
-    from roost.cli.wait import conclude, follow, summary
+    from roost.cli.wait import conclude, follow, is_dag, summary, wait_for_dag
 
     accepted = await pool.submit(description, key=options.key)
     for warning in accepted.warnings:
@@ -91,6 +91,8 @@ async def _submit(pool: "AsyncPool", description: Description, options: Namespac
         if options.json:
             print_json(result)
         return 0
+    if accepted.jobs == 1 and await is_dag(pool, accepted.cluster):
+        return await wait_for_dag(pool, accepted.cluster, options.json)
     try:
         progress = await follow(pool, accepted.cluster)
     except asyncio.CancelledError:

@@ -1,17 +1,27 @@
 """roost wait"""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
 
 from roost.cli.bars import progress_bar
 from roost.cli.connection import with_pool
+from roost.cli.dagstatus import node_counts
 from roost.cli.options import add_selection, chosen, parser_for, seconds
 from roost.cli.output import plain, print_json, tell
+from roost.client.dags import dags
 from roost.client.pool import AsyncPool
-from roost.client.targets import Ids
-from roost.formats.units import counted
+from roost.client.targets import Ids, target
+from roost.formats.units import counted, duration
+from roost.wire.errors import UnreachableError
 from roost.wire.queue import Progress
+from roost.wire.tracking import WORKFLOW_ATTRIBUTE
+from roost.wire.workflows import DagSummary
 
 _STATES = ("succeeded", "failed", "held", "removed", "running", "idle")
+_LOOK_SECONDS = 0.25
 
 
 def wait_command(arguments: list[str]) -> int:
@@ -28,14 +38,66 @@ def wait_command(arguments: list[str]) -> int:
     options = parser.parse_intermixed_args(arguments)
     ids, constraint = chosen(parser, options)
 
-    async def wait(pool: AsyncPool) -> Progress:
+    async def wait(pool: AsyncPool) -> int:
         named = ids if ids and constraint is None else await matching_ids(pool, ids, constraint)
-        return await follow(pool, named, options.timeout)
+        if len(named) == 1 and await is_dag(pool, cluster := target(named[0]).cluster):
+            return await wait_for_dag(pool, cluster, options.json, options.timeout)
+        progress = await follow(pool, named, options.timeout)
+        if options.json:
+            print_json(summary(progress))
+        return conclude(progress, quiet=options.json)
 
-    progress = with_pool(wait)
-    if options.json:
-        print_json(summary(progress))
-    return conclude(progress, quiet=options.json)
+    return with_pool(wait)
+
+
+async def is_dag(pool: AsyncPool, cluster: int) -> bool:
+    with suppress(UnreachableError):
+        return any(
+            ad.get(WORKFLOW_ATTRIBUTE)
+            for ad in await pool.find(f"{cluster}.0", attributes=[WORKFLOW_ATTRIBUTE])
+        )
+    return False
+
+
+async def wait_for_dag(pool: AsyncPool, cluster: int, as_json: bool, timeout: float | None = None) -> int:
+    """The schedd says when it is over; dagman is asked only for what to show."""
+    warn = warner([])
+
+    async def look() -> DagSummary | None:
+        with suppress(UnreachableError):
+            return next(iter(await dags(pool, cluster)), None)
+        return None
+
+    async def watch(show: Callable[[int, int, str], None]) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            if dag := await look():
+                warn(Progress(obstacles=[] if dag.finished else dag.problems))
+                show(dag.nodes.done, dag.nodes.total, node_counts(dag.nodes))
+
+    with progress_bar("Nodes") as show:
+        watcher = asyncio.create_task(watch(show))
+        try:
+            progress = await pool.wait(cluster, timeout=timeout, on_progress=warn)
+        except asyncio.CancelledError:
+            tell(f"The DAG carries on; `roost rm {cluster}` removes it.")
+            raise
+        finally:
+            watcher.cancel()
+    dag = await look()
+    if as_json:
+        about = {"state": dag.state, "nodes": msgspec.structs.asdict(dag.nodes)} if dag else {}
+        print_json({"cluster": cluster} | summary(progress) | about)
+    if dag is None or not dag.finished:
+        return conclude(progress, quiet=as_json)
+    if not as_json:
+        took = duration((dag.ended_at or 0) - dag.started_at)
+        print(f"DAG {cluster} {dag.state} after {took}: {node_counts(dag.nodes) or 'no nodes'}.", flush=True)
+    for problem in dag.problems:
+        tell(f"roost: DAG {cluster}: {plain(problem)}")
+    if dag.rescue_file and not dag.ok:
+        tell(f"Submitting it again goes on from {dag.rescue_file}.")
+    return 0 if progress.ok else 1
 
 
 async def matching_ids(pool: AsyncPool, ids: list[str] | None, constraint: str | None) -> list[str]:

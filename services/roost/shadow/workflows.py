@@ -73,15 +73,15 @@ class _Site:
     """This host's configuration, read when it is first needed."""
 
     def __init__(self, daemon: Daemon[Any]) -> None:
-        self._load = lambda subsystem: home_config(daemon.home, last_launch(daemon.home), subsystem)
+        self._home = daemon.home
 
     @cached_property
     def submit(self) -> Config:
-        return self._load("SUBMIT")
+        return home_config(self._home, last_launch(self._home), "SUBMIT")
 
     @cached_property
     def dagman(self) -> Config:
-        return self._load("DAGMAN")
+        return home_config(self._home, last_launch(self._home), "DAGMAN")
 
 
 class Workflows:

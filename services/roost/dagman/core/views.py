@@ -14,9 +14,9 @@ from roost.dagman.core.shadows import Shadows
 from roost.dagman.core.state import Stage, Workflow, Workflows
 from roost.dagman.core.tasks import note_of
 from roost.formats.arguments import split_arguments
-from roost.formats.dag import Dag, Graph, Kind, NodeState
+from roost.formats.dag import Dag, DagStatus, Graph, Kind, NodeState
 from roost.formats.errors import FormatError
-from roost.formats.units import counted, duration
+from roost.formats.units import duration
 from roost.wire import workflows as wire
 from roost.wire.addresses import Address, Role
 from roost.wire.errors import RefusedError
@@ -111,7 +111,7 @@ class _Portrait:
             self._state(),
             wire.NodeCounts(*self._counts),
             workflow.started_at,
-            *((run.idle, run.running, run.held) if run else ()),
+            *((run.idle, run.running, run.held) if run else (0, 0, 0)),
             parent=workflow.parent,
             node=workflow.text("DAGNodeName"),
             ended_at=closing.at if closing else None,
@@ -200,10 +200,14 @@ class _Portrait:
     def _problems(self) -> Iterator[str]:
         workflow, run, names = self.workflow, self._run, self.dag.nodes
         if self._shadow_away:
-            yield f"it waits for {workflow.owner}'s shadow, which `roost up --detach` on the submit host starts"
+            yield f"it waits for the shadow of {workflow.shadow.name}, which `roost up` starts"
         if workflow.closing and workflow.closing.trouble:
             yield workflow.closing.trouble
-        if workflow.verdict and workflow.verdict.reason:
+        if (
+            workflow.verdict
+            and workflow.verdict.reason
+            and workflow.verdict.status is not DagStatus.NODE_FAILED
+        ):
             yield f"it {workflow.verdict.reason}"
         for node in self._in_state(NodeState.ERROR, _MOST_NAMED):
             yield f"node {names[node].name} failed: {workflow.nodes[node].details}"
@@ -215,7 +219,7 @@ class _Portrait:
         for serial, jobs in run.jobs.items() if run.held else ():
             if jobs.held_itself:
                 name = names[workflow.steps[serial].node].name
-                yield f"node {name} has {counted(jobs.held_itself, 'held job')} in {jobs.cluster}: {jobs.hold_reason}"
+                yield f"node {name} (cluster {jobs.cluster}) is held: {jobs.hold_reason}"
 
     def _in_state(self, state: NodeState, most: int) -> Iterator[int]:
         node = -1
