@@ -184,6 +184,7 @@ class Pool(_Face[AsyncPool]):
         self._thread.close(self._inner.__aexit__)
 
     submit = _handing(AsyncPool.submit)
+    rerun = _handing(AsyncPool.rerun)
     job = _handing(AsyncPool.job)
     event_pages = _iterating(AsyncPool.event_pages)
     events = _flattened(event_pages, like=AsyncPool.events)
@@ -209,6 +210,8 @@ class Pool(_Face[AsyncPool]):
     switch_queue = _blocking(AsyncPool.switch_queue)
     stop_queue = _blocking(AsyncPool.stop_queue)
     machines = _blocking(AsyncPool.machines)
+    machines_set_aside = _blocking(AsyncPool.machines_set_aside)
+    extend_leases = _blocking(AsyncPool.extend_leases)
     slots = _blocking(AsyncPool.slots)
     drain = _blocking(AsyncPool.drain)
     undrain = _blocking(AsyncPool.undrain)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from roost.classad import Attribute, ClassAd
 from roost.client import events as _events
 from roost.client import overview as _overview
+from roost.client import upkeep as _upkeep
 from roost.client.handles import AsyncJob
 from roost.client.master import Master, Say
 from roost.client.session import Session
@@ -80,6 +81,8 @@ class AsyncPool:
     event_pages = _events.event_pages
     event_cursor = _events.event_cursor
     machines = _overview.machines
+    machines_set_aside = _upkeep.machines_set_aside
+    extend_leases = _upkeep.extend_leases
 
     async def submit(
         self,
@@ -119,6 +122,12 @@ class AsyncPool:
                 raise RefusedError(f"a job's text must be UTF-8, and this is not: {text!a}") from None
             if reply.jobs:
                 return AsyncJob(self, Target(reply.cluster), reply.jobs, warnings + reply.warnings)
+
+    async def rerun(self, job: OneId, *, failed: bool = False) -> AsyncJob:
+        """Queues finished jobs again, as a new cluster. `failed` takes only the failed and the removed."""
+        cluster, proc = target(job)
+        reply = await _upkeep.rerun(self, cluster, None if proc is None else [proc], failed=failed)
+        return AsyncJob(self, Target(reply.cluster), reply.jobs, reply.warnings)
 
     async def job(self, id: OneId) -> AsyncJob:
         """A handle on a cluster or a job that was submitted earlier."""
