@@ -126,7 +126,7 @@ class Worker:
         self.report(process, steer.serial)
         if not steer.stopped:
             turn = process.turn = object()
-            ending = Ending(End.EXITED, exit_code=process.run.ad.get("Code", 0))
+            ending = self.world.ending_of(self.address.name, process)
             self.world.at(
                 now + process.left,
                 lambda: (
@@ -192,6 +192,7 @@ class World:
         self.starts, self.evicted, self.exits = [], [], defaultdict(int)
         # Called with each message as it is sent, and with each process as it starts.
         self.on_message, self.on_start = [], []
+        self.ending_of = lambda machine, process: Ending(End.EXITED, exit_code=process.run.ad.get("Code", 0))
         self.journal, self.memories, self.finished = [], [], {}
         self.config = configuration(config)
         self.workers = {
@@ -252,13 +253,13 @@ class World:
             raise RefusedError(reply.reason)
         return reply
 
-    def submit(self, jobs=1, *, caller=ADMIN, parent=None, **attributes):
+    def submit(self, jobs=1, *, caller=ADMIN, parent=None, host="", **attributes):
         """The cluster. A list gives each job its own value."""
         attributes = {"Seconds": 10.0, "RequestCpus": 1, "RequestMemory": 128, "JobUniverse": 5} | attributes
         columns = {name: value for name, value in attributes.items() if isinstance(value, list)}
         table = AdTable(jobs, {name: v for name, v in attributes.items() if name not in columns}, columns)
         cluster = self.ask(SCHEDD, wire.ReserveCluster(), caller).cluster
-        return self.ask(SCHEDD, wire.SubmitJobs(str(cluster), cluster, table, parent), caller).cluster
+        return self.ask(SCHEDD, wire.SubmitJobs(str(cluster), cluster, table, parent, host=host), caller).cluster
 
     def control(self, verb, *target, caller=ADMIN, **options):
         return self.ask(SCHEDD, verb(wire.Selection([wire.Target(*target)]), **options), caller)
@@ -314,6 +315,8 @@ class World:
 
     def _deliver(self, receiver, envelope):
         if receiver.role is Role.STARTD:
+            if receiver.name not in self.workers:
+                return
             self.workers[receiver.name].handle(envelope)
         elif receiver in (SCHEDD, NEGOTIATOR):
             (self.schedd if receiver == SCHEDD else self.negotiator).handle(envelope, self.now)

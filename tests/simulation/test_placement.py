@@ -1,0 +1,62 @@
+"""GPUs, and where a shared pool's local jobs run."""
+
+from msgspec.structs import replace
+
+from roost.classad import Expr
+from roost.wire import queue as wire
+from roost.wire.addresses import NEGOTIATOR, Address, Role
+from roost.wire.machines import Offer
+from roost.wire.placement import Proposals
+from tests.simulation.world import World
+
+GPU_MACHINE = "NUM_CPUS = 4\nMACHINE_RESOURCE_GPUs = 2"
+
+
+def test_cores_beside_idle_gpus_are_taken_last_and_only_on_loan():
+    world = World(machines=[GPU_MACHINE, "NUM_CPUS = 2"])
+    world.submit(4, Seconds=1e6, Rank=Expr("GPUs"))
+    world.run(1)
+    assert [len(worker.processes) for worker in world.workers.values()] == [2, 2]
+    borrowers = world.submit(10, Seconds=1e6)
+    world.run(1)
+    assert len(world.running()) == 6
+
+    world.submit(3, RequestGPUs=1)
+    world.run(1)
+    assert len(world.running(RequestGPUs=1)) == 2 and not world.running(ClusterId=borrowers)
+    world.run(30)
+    assert len(world.running(ClusterId=borrowers)) == 2 and len(world.exits) == 3 and not world.evicted
+
+
+def test_a_job_that_needs_the_whole_machine_is_not_kept_out_by_idle_gpus():
+    world = World(machines=[GPU_MACHINE])
+    for ad in ({"RequestCpus": 4}, {"JobUniverse": 11, "MinHosts": 4}):
+        cluster = world.submit(**ad)
+        world.run(1)
+        world.submit(RequestGPUs=1, Seconds=1.0)
+        world.run(15)
+        assert (world.job(cluster)["JobStatus"], world.job(cluster)["TotalSuspensions"]) == (4, 0)
+
+
+def test_a_shared_pools_local_jobs_run_only_on_their_owners_own_startd():
+    world = World()
+    world.negotiator.reconfigure(replace(world.negotiator.pool.settings, shared_pool=True), world.now)
+    places = []
+    world.on_message.append(
+        lambda message: (
+            isinstance(message, Proposals)
+            and places.extend(place.machine for grant in message.grants for place in grant.places)
+        )
+    )
+    ana = Address(Role.USER, "ana")
+    world.submit(RequestCpus=4, Seconds=1e6)
+    waiting, _ = world.submit(), world.submit(caller=ana, host="login2", JobUniverse=12)
+    tempting = world.negotiator.pool.machines["node1"].offer
+    for name in ("ben+login2", "ana+login1"):
+        world.send(Address(Role.STARTD, name), NEGOTIATOR, tempting)
+    world.run(2)
+    assert places == ["node1"]
+    world.control(wire.RemoveJobs, waiting)
+    world.send(Address(Role.STARTD, "ana+login2"), NEGOTIATOR, Offer({}, []))
+    world.run(2)
+    assert places == ["node1", "ana+login2"]
