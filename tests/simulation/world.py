@@ -259,7 +259,9 @@ class World:
         columns = {name: value for name, value in attributes.items() if isinstance(value, list)}
         table = AdTable(jobs, {name: v for name, v in attributes.items() if name not in columns}, columns)
         cluster = self.ask(SCHEDD, wire.ReserveCluster(), caller).cluster
-        return self.ask(SCHEDD, wire.SubmitJobs(str(cluster), cluster, table, parent, host=host), caller).cluster
+        return self.ask(
+            SCHEDD, wire.SubmitJobs(str(cluster), cluster, table, parent, host=host), caller
+        ).cluster
 
     def control(self, verb, *target, caller=ADMIN, **options):
         return self.ask(SCHEDD, verb(wire.Selection([wire.Target(*target)]), **options), caller)

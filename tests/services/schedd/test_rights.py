@@ -1,22 +1,20 @@
 import msgspec
 import pytest
 
-from roost.wire.batches import ListBatches
-from roost.wire.joblog import WriteLogs
-from roost.wire.sharing import AdjustShare, ExplainWait, ListShares
-from roost.wire.transfer import AskAttempt, AttemptFacts
-from roost.wire.machines import TurnOff, UndrainMachines
-from roost.wire.jobs import Haste, JobId, Usage
 from roost.classad import Expr
 from roost.schedd.history import History
 from roost.schedd.inquiries import Inquiries
 from roost.wire import queue as wire
 from roost.wire.addresses import NEGOTIATOR, SCHEDD, Address, Role
+from roost.wire.batches import ListBatches
 from roost.wire.bus import Envelope
 from roost.wire.errors import RefusedError
 from roost.wire.execution import AttemptStatus, Report
-from roost.wire.jobs import AttemptId, End, Ending
-from roost.wire.machines import DrainMachines, Goodbye
+from roost.wire.joblog import WriteLogs
+from roost.wire.jobs import AttemptId, End, Ending, Haste, JobId, Usage
+from roost.wire.machines import DrainMachines, Goodbye, TurnOff, UndrainMachines
+from roost.wire.sharing import AdjustShare, ExplainWait, ListShares
+from roost.wire.transfer import AskAttempt, AttemptFacts
 from tests.simulation.world import World
 
 ANA, BEN = Address(Role.USER, "ana"), Address(Role.USER, "ben")
@@ -48,7 +46,9 @@ def test_a_user_controls_only_their_own_jobs_and_no_machine(world):
     for verb in wire.ControlRequest.__args__:
         options = {"name": "Cmd", "value": "x"} if verb is wire.EditJobs else {}
         assert world.control(verb, cluster, caller=BEN, **options).skipped == {"another user's": 1}
-        assert world.ask(SCHEDD, verb(wire.Selection(constraint="true"), **options), BEN) == wire.Controlled(0)
+        assert world.ask(SCHEDD, verb(wire.Selection(constraint="true"), **options), BEN) == wire.Controlled(
+            0
+        )
     with pytest.raises(RefusedError, match="no workflow"):
         world.submit(caller=BEN, parent=world.submit(caller=ANA, IsWorkflow=True, JobUniverse=7))
     for to, request in (
@@ -111,7 +111,7 @@ def test_a_job_sent_to_a_machine_as_it_shut_down_starts_elsewhere():
         world.send(gone.address, daemon, Goodbye())
     world.run(1)
     assert [process.run.slot for process in world.running()] == ["slot1_1@node2"]
-    
+
 
 def test_history_and_summaries_show_others_nothing_private(tmp_path):
     world = World()
@@ -154,7 +154,9 @@ def test_another_spelling_of_a_group_is_the_same_account(world):
     for group in ("physics", "PHYSICS"):
         world.submit(caller=ANA, AcctGroup=group)
     world.run(1)
-    assert [(s.name, s.waiting_jobs) for s in world.ask(NEGOTIATOR, ListShares()).submitters] == [("physics.ana", 2)]
+    assert [(s.name, s.waiting_jobs) for s in world.ask(NEGOTIATOR, ListShares()).submitters] == [
+        ("physics.ana", 2)
+    ]
 
 
 def test_a_transform_may_choose_the_account():
@@ -179,7 +181,10 @@ def test_an_owners_limit_counts_their_workflows_nodes_and_nobody_elses_jobs():
 def test_a_jobs_log_and_facts_go_only_to_the_shadow_on_its_submit_host():
     world = World()
     logged_to, send = [], world.send
-    world.send = lambda sender, to, message: (isinstance(message, WriteLogs) and logged_to.append(to), send(sender, to, message))
+    world.send = lambda sender, to, message: (
+        isinstance(message, WriteLogs) and logged_to.append(to),
+        send(sender, to, message),
+    )
     cluster = world.submit(caller=ANA, host="login2", UserLog="/log", SubmitHost="login1")
     world.run(1)
     assert [to.name for to in logged_to] == ["ana@login2"]
