@@ -87,6 +87,9 @@ class Worker:
     def handle(self, envelope):
         sender, message, _ = envelope
         if isinstance(message, Orders):
+            for start in message.starts:
+                # As a root worker would, it runs everyone's jobs.
+                start.ad["Owner"] = OWNER
             attempts.obey(self.machine, message, self.world.now)
         elif isinstance(message, MachineOrders):
             startd.take_orders(self.machine, message, self.world.now)

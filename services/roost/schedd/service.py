@@ -32,7 +32,7 @@ from roost.wire.machines import Goodbye
 from roost.wire.message import Message
 from roost.wire.placement import Proposals, Subscribe
 from roost.wire.queue import ControlRequest, QueueQuery, QueueRequest, ReserveCluster, SubmitJobs, WatchJobs
-from roost.wire.tracking import AnnotateWorkflows, TrackClusters
+from roost.wire.tracking import AnnotateWorkflows, KeepBack, TrackClusters
 from roost.wire.transfer import AskAttempt
 
 _Question = QueueQuery | ListBatches | ReadEvents
@@ -42,7 +42,7 @@ ACCEPTS = {
     Role.STARTD: Report | Goodbye | RenewLease,
     Role.NEGOTIATOR: Subscribe | Proposals,
     Role.SHADOW: ConfirmLogs | ShadowReady | AskAttempt | ReserveCluster | SubmitJobs,
-    Role.DAGMAN: Report | TrackClusters | AnnotateWorkflows | ControlRequest,
+    Role.DAGMAN: Report | TrackClusters | AnnotateWorkflows | KeepBack | ControlRequest,
 }
 _CHORE_SECONDS = 1.0
 # How long a stopping schedd waits for shadows to write the last log entries. They keep until its next start.

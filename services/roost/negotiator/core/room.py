@@ -43,11 +43,10 @@ def room_for(pool: Pool, newcomer: Newcomer, request: Request, slot: Slot, fit: 
     if fit.devices and len(free_devices(newcomer.kind, slot, fit)) < fit.need[GPUS]:
         return Room.NONE
     spare = unpledged(pool, newcomer, request, slot, fit) - fit.need[CPUS]
-    kept = kept_for_gpus(pool, slot, fit)
+    kept = kept_for_gpus(pool, slot, fit.need)
     if kept and spare < kept and slot in pool.gpus_wanted:
         return Room.NONE
-    # Pausing a wide job for the sake of one GPU would idle more than it gained.
-    on_loan = spare < 0 or (spare < kept and fit.need[CPUS] <= kept and newcomer.kind.pausable)
+    on_loan = spare < 0 or (newcomer.kind.pausable and borrows_from_gpus(fit.need[CPUS], spare, kept))
     room = Room.BORROWED if on_loan else Room.OWN
     reservation = slot.reservation
     if (
@@ -59,11 +58,16 @@ def room_for(pool: Pool, newcomer: Newcomer, request: Request, slot: Slot, fit: 
     return Room.NONE if room is Room.BORROWED and not newcomer.kind.pausable else room
 
 
-def kept_for_gpus(pool: Pool, slot: Slot, fit: Fit) -> int:
+def kept_for_gpus(pool: Pool, slot: Slot, need: Resources) -> int:
     """The cores that a job with no GPU should leave for the slot's idle ones."""
-    if slot not in pool.with_idle_gpus or GPUS in fit.need:
+    if slot not in pool.with_idle_gpus or GPUS in need:
         return 0
     return slot.free(GPUS) * pool.settings.cores_per_idle_gpu
+
+
+def borrows_from_gpus(cores: int, spare: int, kept: int) -> bool:
+    """Pausing a wide job for the sake of one GPU would idle more than it gained."""
+    return spare < kept and cores <= kept
 
 
 def free_devices(kind: Kind, slot: Slot, fit: Fit) -> list[str]:

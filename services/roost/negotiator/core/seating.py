@@ -12,6 +12,7 @@ from roost.negotiator.core.room import (
     available,
     beside_reservation,
     borrowers_to_pause,
+    borrows_from_gpus,
     free_devices,
     is_usable,
     kept_for_gpus,
@@ -37,7 +38,7 @@ def best_seat(pool: Pool, newcomer: Newcomer, request: Request) -> tuple[Seat, R
         fit = pool.matcher.fit(request, slot)
         if fit and is_usable(pool, slot) and (room := room_for(pool, newcomer, request, slot, fit)):
             spare = -slot.free("GPUs"), -slot.free(CPUS), -slot.free("Memory")
-            clear = slot.free(CPUS) - fit.need[CPUS] >= kept_for_gpus(pool, slot, fit)
+            clear = slot.free(CPUS) - fit.need[CPUS] >= kept_for_gpus(pool, slot, fit.need)
             score = (
                 slot.machine.name != newcomer.kind.failed_on,
                 room,
@@ -131,7 +132,8 @@ def resume_paused(draft: Draft) -> None:
 
 def _resume(draft: Draft, slot: Slot, claim: Claim) -> None:
     cores, lender = claim.cores, not claim.view.borrowed
-    by_right = lender or slot.total[CPUS] - slot.pledged >= cores
+    spare, kept = slot.total[CPUS] - slot.pledged - cores, kept_for_gpus(draft.pool, slot, claim.holds)
+    by_right = lender or (spare >= 0 and not borrows_from_gpus(cores, spare, kept))
     if by_right and not lender and slot.reservation and not _came_first(slot, claim):
         by_right = beside_reservation(slot, slot.reservation, {CPUS: cores}) is Room.OWN
     borrowers = (

@@ -18,6 +18,7 @@ from roost.wire import queue as wire
 from roost.wire.addresses import Address, Role
 from roost.wire.errors import RefusedError
 from roost.wire.jobs import Eviction, Haste, HoldCode, JobId, VacateCode
+from roost.wire.tracking import KeepBack
 
 _NAME = re.compile(r"[A-Za-z_]\w{0,199}", re.ASCII)
 _FIXED_KEYS = frozenset(COMPUTED_NAMES) - ESTIMATES | {
@@ -27,6 +28,7 @@ _FIXED_KEYS = frozenset(COMPUTED_NAMES) - ESTIMATES | {
     "maxhosts",
     "isworkflow",
 }
+_HALTED = Stop("its halted DAG", "kept from starting, as its DAG is halted")
 _RETURNING = Stop(SCHEDULER, "until the jobs that borrowed its cores are paused", lends=True)
 
 
@@ -53,6 +55,21 @@ def control(
         decided += _decide_below(queue, request, chosen, caller.name, now)
     missing = [target for target in request.selection.targets or () if not is_queued(queue, target)]
     return decided, wire.Controlled(len(chosen), dict(skipped), missing)
+
+
+def keep_back(queue: Queue, request: KeepBack, now: float) -> Iterator[events.Event]:
+    """A stop keeps an idle job from starting. A cluster that has begun to run is left to finish."""
+    jobs = []
+    for cluster in filter(None, map(queue.clusters.get, request.clusters)):
+        own = cluster.jobs.values()
+        if not request.kept:
+            jobs += [job.id for job in own if _HALTED in job.stops]
+        elif len(own) == cluster.size and not any(job.attempt or job.starts for job in own):
+            jobs += [job.id for job in own if job.phase not in FINISHED and _HALTED not in job.stops]
+    if jobs and request.kept:
+        yield events.JobsStopped(now, jobs, "dagman", _HALTED)
+    elif jobs:
+        yield events.JobsContinued(now, jobs, "dagman", _HALTED.source)
 
 
 def _obstacle(request: wire.ControlRequest, job: Job, own: str) -> str:

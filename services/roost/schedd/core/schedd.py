@@ -9,7 +9,7 @@ from roost.formats.settings.queue import QueueSettings
 from roost.schedd.core import events, policy, rerun, submit
 from roost.schedd.core.books import Books
 from roost.schedd.core.confirmations import Confirmations
-from roost.schedd.core.control import control
+from roost.schedd.core.control import control, keep_back
 from roost.schedd.core.courier import Courier
 from roost.schedd.core.dispatch import Dispatcher
 from roost.schedd.core.feed import Feed
@@ -27,7 +27,7 @@ from roost.wire.leases import ExtendLeases, RenewLease
 from roost.wire.machines import Goodbye
 from roost.wire.message import Done, Message, Refusal
 from roost.wire.placement import Proposals, Subscribe, Unsubscribed
-from roost.wire.tracking import DAGMAN_MACHINE, AnnotateWorkflows
+from roost.wire.tracking import DAGMAN_MACHINE, AnnotateWorkflows, KeepBack
 from roost.wire.transfer import AskAttempt
 
 _MAX_RESERVATIONS = 100_000
@@ -92,6 +92,8 @@ class Schedd:
                 clusters = self.queue.clusters
                 known = {n: new for n, new in changes.items() if n in clusters and clusters[n].is_workflow}
                 self.books.record(events.WorkflowsAnnotated(now, known))
+            case KeepBack():
+                self.books.record_all(keep_back(self.queue, message, now))
             case Subscribe():
                 self.books.reshape(message.job_attributes)
                 self._feed.subscribe(message.session)
