@@ -4,15 +4,11 @@ import re
 from argparse import ArgumentTypeError
 
 from roost.cli.connection import with_pool
-from roost.cli.options import add_selection, chosen, parser_for
+from roost.cli.options import parser_for
 from roost.cli.output import print_json, tell
-from roost.client.pool import AsyncPool
-from roost.client.targets import targets
-from roost.client.upkeep import extend_leases, rerun
+from roost.client.upkeep import extend_leases
 from roost.formats.units import counted, duration
-from roost.wire.errors import RefusedError
 from roost.wire.leases import MAX_EXTENSION_SECONDS
-from roost.wire.queue import Target
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 

@@ -1,19 +1,14 @@
 """roost rerun"""
 
-import re
-from argparse import ArgumentTypeError
-
 from roost.cli.connection import with_pool
 from roost.cli.options import add_selection, chosen, parser_for
 from roost.cli.output import print_json, tell
 from roost.client.pool import AsyncPool
 from roost.client.targets import targets
-from roost.client.upkeep import extend_leases, rerun
-from roost.formats.units import counted, duration
+from roost.client.upkeep import rerun
+from roost.formats.units import counted
 from roost.wire.errors import RefusedError
-from roost.wire.leases import MAX_EXTENSION_SECONDS
 from roost.wire.queue import Target
-
 
 
 def rerun_command(arguments: list[str]) -> int:
@@ -53,5 +48,3 @@ def rerun_command(arguments: list[str]) -> int:
         return 0 if queued and (constraint is not None or len(queued) == len(procs)) else 1
 
     return with_pool(act)
-
-
