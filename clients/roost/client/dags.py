@@ -54,7 +54,7 @@ async def submit_dag(
         read_for_submission, pool.home, [os.fspath(file) for file in given], options
     )
     if key is None:
-        await _refuse_if_running(pool, read)
+        await refuse_if_running(pool, read)
     commands = {f"+{name}": text for name, text in read.attributes.items()}
     commands |= workflow_commands(Invocation(read.files, read.options), dag_environment(read, os.environ))
     job = await pool.submit(commands, key=key)
@@ -152,7 +152,7 @@ async def _ask(pool: "AsyncPool", request: Message, kind: type[Reply]) -> Reply:
     return await pool.session.ask(DAGMAN, request, kind, _ANSWER_SECONDS)
 
 
-async def _refuse_if_running(pool: "AsyncPool", dag: "Dag") -> None:
+async def refuse_if_running(pool: "AsyncPool", dag: "Dag") -> None:
     """Dagman would refuse it too, but only once it is queued. A lock left by a crash means nothing."""
     path = Path(dag.directory, dag.files[0])
     with suppress(OSError, ValueError):

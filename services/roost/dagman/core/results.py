@@ -132,7 +132,7 @@ def _holds_changed(run: Run, serial: int, step: Step, jobs: ClusterState) -> Non
     fresh = max(0, jobs.held_itself - step.held)
     step = replace(step, held=jobs.held_itself, holds=step.holds + fresh)
     run.desk.record(events.StepSet(run.id, serial, step))
-    if not fresh:
+    if not fresh or jobs.hold_code == HoldCode.SUBMITTED_ON_HOLD:
         return
     run.say(f"Node {run.dag.nodes[step.node].name} has a held job: {jobs.hold_reason}")
     rules, limit = run.dag.rules_of(step.node), run.dag.settings.max_job_holds
