@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from roost.classad import ClassAd as ClassAd
     from roost.client.blocking import Job as Job
     from roost.client.blocking import Pool as Pool
+    from roost.client.builder import DagBuilder as DagBuilder
     from roost.client.events import CursorLostError as CursorLostError
     from roost.client.executor import CallLostError as CallLostError
     from roost.client.executor import Executor as Executor
@@ -35,6 +36,7 @@ else:
     _NAMES = {
         "classad": "ClassAd",
         "client.blocking": "Job Pool",
+        "client.builder": "DagBuilder",
         "client.events": "CursorLostError",
         "client.executor": "CallLostError Executor",
         "client.handles": "AsyncJob JobFailedError",

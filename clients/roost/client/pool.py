@@ -10,31 +10,24 @@ from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
-from roost.classad import Attribute, ClassAd
+from roost.classad import ClassAd
+from roost.client import dags as _dags
 from roost.client import events as _events
 from roost.client import overview as _overview
 from roost.client import upkeep as _upkeep
+from roost.client.administration import Administration
+from roost.client.control import JobControl
 from roost.client.handles import AsyncJob
 from roost.client.master import Master, Say
 from roost.client.session import Session
 from roost.client.targets import Ids, OneId, selection, target, targets
 from roost.formats.home import Home
 from roost.wire import queue, sharing
-from roost.wire.addresses import COLLECTOR, NEGOTIATOR, SCHEDD
+from roost.wire.addresses import NEGOTIATOR, SCHEDD
 from roost.wire.batches import Batches, ListBatches
 from roost.wire.errors import NoPoolError, RefusedError, UnreachableError
-from roost.wire.jobs import Attributes, Haste
-from roost.wire.machines import (
-    DrainMachines,
-    ListSlots,
-    MachineSelection,
-    Ordered,
-    SlotList,
-    TurnOff,
-    UndrainMachines,
-)
-from roost.wire.message import Done
-from roost.wire.queue import Accepted, Controlled, Progress, Story, Target
+from roost.wire.jobs import Attributes
+from roost.wire.queue import Accepted, Progress, Story, Target
 
 if TYPE_CHECKING:
     from roost.client.describing import Items, Jobs
@@ -45,7 +38,7 @@ _PROGRESS_SECONDS = 0.2
 _VERDICT_SECONDS = 1.0
 
 
-class AsyncPool:
+class AsyncPool(JobControl, Administration):
     """Use it in `async with`. With `start`, a personal pool is started if none is running.
 
     Methods raise RefusedError when the pool says no, and UnreachableError when it does not answer.
@@ -80,6 +73,14 @@ class AsyncPool:
     events = _events.events
     event_pages = _events.event_pages
     event_cursor = _events.event_cursor
+    submit_dag = _dags.submit_dag
+    dags = _dags.dags
+    dag_nodes = _dags.dag_nodes
+    dag_edges = _dags.dag_edges
+    why_dag = _dags.why_dag
+    halt_dag = _dags.halt_dag
+    resume_dag = _dags.resume_dag
+    rerun_dag = _dags.rerun_dag
     machines = _overview.machines
     machines_set_aside = _upkeep.machines_set_aside
     extend_leases = _upkeep.extend_leases
@@ -274,114 +275,6 @@ class AsyncPool:
                 story.sentences[1:1] = found.sentences
         return stories
 
-    async def hold(
-        self,
-        ids: Ids | None = None,
-        *,
-        constraint: str | None = None,
-        reason: str = "",
-        subcode: int = 0,
-        alone: bool = False,
-    ) -> Controlled:
-        """Keeps jobs from starting, and vacates those that run. So too a DAG's nodes, unless `alone`."""
-        return await self._control(queue.HoldJobs(selection(ids, constraint), reason, alone, subcode))
-
-    async def release(
-        self, ids: Ids | None = None, *, constraint: str | None = None, reason: str = ""
-    ) -> Controlled:
-        """Undoes `hold`."""
-        return await self._control(queue.ReleaseJobs(selection(ids, constraint), reason))
-
-    async def remove(
-        self, ids: Ids | None = None, *, constraint: str | None = None, reason: str = ""
-    ) -> Controlled:
-        """Stops jobs for good. They stay in history."""
-        return await self._control(queue.RemoveJobs(selection(ids, constraint), reason))
-
-    async def suspend(
-        self, ids: Ids | None = None, *, constraint: str | None = None, lend: bool = False
-    ) -> Controlled:
-        """Freezes running jobs. With `lend`, others may use their cores meanwhile."""
-        return await self._control(queue.SuspendJobs(selection(ids, constraint), lend))
-
-    async def resume(self, ids: Ids | None = None, *, constraint: str | None = None) -> Controlled:
-        """Undoes `suspend`, as `roost continue` does."""
-        return await self._control(queue.ContinueJobs(selection(ids, constraint)))
-
-    async def vacate(
-        self, ids: Ids | None = None, *, constraint: str | None = None, fast: bool = False
-    ) -> Controlled:
-        """Sends running jobs back to the queue: by their soft signal, or with `fast` by SIGKILL."""
-        return await self._control(queue.VacateJobs(selection(ids, constraint), fast))
-
-    async def edit(
-        self, ids: Ids | None, name: str, value: Attribute, *, constraint: str | None = None
-    ) -> Controlled:
-        """A `str` is a string; `roost.classad.parse` makes an expression."""
-        return await self._control(queue.EditJobs(selection(ids, constraint), name, value))
-
-    async def prioritize(
-        self, ids: Ids | None, priority: int, *, constraint: str | None = None
-    ) -> Controlled:
-        """Among one user's jobs, higher numbers start first."""
-        return await self.edit(ids, "JobPrio", priority, constraint=constraint)
-
-    async def switch_queue(
-        self, *, closed: bool | None = None, paused: bool | None = None
-    ) -> queue.QueueSwitches:
-        """A closed queue takes no jobs, and a paused one starts none. With no arguments, it only tells."""
-        return await self.session.ask(SCHEDD, queue.SwitchQueue(closed, paused), queue.QueueSwitches)
-
-    async def stop_queue(self) -> None:
-        """The schedd starts nothing more, and exits once its running jobs have ended."""
-        await self.session.ask(SCHEDD, queue.StopQueue(), Done)
-
-    async def slots(
-        self,
-        names: Sequence[str] | None = None,
-        *,
-        constraint: str | None = None,
-        attributes: Sequence[str] | None = None,
-    ) -> list[ClassAd]:
-        """The ad of each slot of these machines. A partitionable slot is followed by those carved from it."""
-        chosen = MachineSelection(None if names is None else list(names), constraint)
-        request = ListSlots(chosen, None if attributes is None else list(attributes))
-        found = await self.session.ask(COLLECTOR, request, SlotList)
-        return [ClassAd(machine.ad | slot) for machine in found.machines for slot in machine.slots]
-
-    async def drain(
-        self, names: Sequence[str], *, reason: str = "", deadline: float | None = None
-    ) -> Ordered:
-        """Nothing new starts on them. Running jobs finish, or are vacated after `deadline` seconds."""
-        request = DrainMachines(list(names), reason, deadline)
-        return await self.session.ask(NEGOTIATOR, request, Ordered)
-
-    async def undrain(self, names: Sequence[str]) -> Ordered:
-        """Lets drained machines take jobs again."""
-        return await self.session.ask(NEGOTIATOR, UndrainMachines(list(names)), Ordered)
-
-    async def turn_off(self, haste: Haste, names: Sequence[str] | None = None) -> Ordered:
-        """Stops these workers, or with no names the whole pool. It returns once they have the order."""
-        request = TurnOff(haste, None if names is None else list(names))
-        return await self.session.ask(NEGOTIATOR, request, Ordered)
-
-    async def shares(self) -> sharing.Shares:
-        """Each submitter's and each group's usage and priority."""
-        return await self.session.ask(NEGOTIATOR, sharing.ListShares(), sharing.Shares)
-
-    async def adjust_share(
-        self, submitter: str, *, factor: float | None = None, forget_usage: bool = False
-    ) -> sharing.Shares:
-        """Half the `factor` gives twice the share."""
-        return await self.session.ask(
-            NEGOTIATOR, sharing.AdjustShare(submitter, factor, forget_usage), sharing.Shares
-        )
-
     async def _watch(self, request: queue.WatchJobs) -> Progress:
         # A schedd that dies with our request says nothing, so the reply is not awaited for long.
         return await self.session.ask(SCHEDD, request, Progress, request.seconds + 2, patience=0)
-
-    async def _control(self, request: queue.ControlRequest) -> Controlled:
-        if request.selection == queue.Selection():
-            raise RefusedError('name some jobs, or pass constraint="true" for all of them')
-        return await self.session.ask(SCHEDD, request, Controlled)
