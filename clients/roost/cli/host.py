@@ -1,8 +1,9 @@
-"""roost up, down, ps and reconfig"""
+"""roost up, restart, down, ps and reconfig"""
 
 import os
-from argparse import ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
+from roost.cli.network import add_network, chosen_network
 from roost.cli.options import add_haste, parser_for, whole_number
 from roost.cli.output import print_json, print_table, tell
 from roost.client.master import Master
@@ -23,11 +24,44 @@ def up_command(arguments: list[str]) -> int:
         "--detach",
         "--detach --workers 3 --cpus 4 --memory 8192",
         "--set PREEMPT_BY=jobprio",
+        "--detach --listen 10.0.0.1 --workers 0",
     )
     parser.add_argument("-d", "--detach", action="store_true", help="return once jobs can run")
-    parser.add_argument(
-        "--workers", type=whole_number(1, _MAX_WORKERS), metavar="N", help="named node1 to nodeN"
+    home = Home.locate()
+    master = Master(home, tell)
+    running = master.is_running()
+    options, launch = _parse_launch(parser, arguments, home, running)
+    if running and launch != last_launch(home):
+        raise RefusedError(f"Roost is already running in {home.root} with other options; `roost restart` takes them")
+    if not (options.detach or running):
+        command = master.command(launch)
+        os.execv(command[0], command)
+    started = master.bring_up(launch)
+    if options.json:
+        print_json({"home": str(home.root), "started": started})
+    elif master.trouble() is None:
+        what = f"Roost on {home.host}" if home.joined else f"The pool in {home.root}"
+        print(f"{what} is {'up' if started else 'already up'}; `roost down` stops it.")
+    return 0
+
+
+def restart_command(arguments: list[str]) -> int:
+    about = (
+        "Restart every daemon on this host while its jobs run on, as after an upgrade.\n"
+        "They start under the Python of this command, with any options of `roost up`."
     )
+    home = Home.locate()
+    parser = parser_for("restart", about, "", "--listen 10.0.0.1")
+    options, launch = _parse_launch(parser, arguments, home, running=True)
+    Master(home, tell).restart(launch)
+    print_json({"restarted": True}) if options.json else print("Roost has restarted.")
+    return 0
+
+
+def _parse_launch(
+    parser: ArgumentParser, arguments: list[str], home: Home, running: bool
+) -> tuple[Namespace, Launch]:
+    parser.add_argument("--workers", type=whole_number(0, _MAX_WORKERS), metavar="N", help="named node1 to nodeN")
     parser.add_argument("--cpus", type=whole_number(1), metavar="N", help="for each worker")
     parser.add_argument("--memory", type=whole_number(1), metavar="MB", help="for each worker")
     parser.add_argument(
@@ -38,28 +72,17 @@ def up_command(arguments: list[str]) -> int:
         metavar="KEY=VALUE",
         help="override roost.conf until the next `up`",
     )
+    add_network(parser)
     options = parser.parse_args(arguments)
-    home = Home.locate()
-    master, last = Master(home, tell), last_launch(home)
-    overrides = dict(options.set)
-    running = master.is_running()
-    launch = Launch(
-        options.workers or last.workers,
-        options.cpus or last.cpus,
-        options.memory or last.memory_mb,
-        last.overrides if running and not overrides else overrides,
-    )
-    if running and launch != last:
-        raise RefusedError(f"a pool is already running in {home.root} with other options; `roost down` first")
-    if not (options.detach or running):
-        command = master.command(launch)
-        os.execv(command[0], command)
-    started = master.bring_up(launch)
-    if options.json:
-        print_json({"home": str(home.root), "started": started})
-    else:
-        print(f"The pool in {home.root} is {'up' if started else 'already up'}; `roost down` stops it.")
-    return 0
+    last, overrides = last_launch(home), dict(options.set)
+    if home.joined and options.workers is not None:
+        parser.error("a machine that has joined a pool is one worker")
+    network = chosen_network(parser, options, home, last.network)
+    workers = last.workers if options.workers is None else options.workers
+    if not (workers or network):
+        parser.error("a personal pool needs a worker; give --workers 1")
+    overrides = last.overrides if running and not overrides else overrides
+    return options, Launch(workers, options.cpus or last.cpus, options.memory or last.memory_mb, overrides, network)
 
 
 def down_command(arguments: list[str]) -> int:
@@ -72,10 +95,11 @@ def down_command(arguments: list[str]) -> int:
     master = Master(Home.locate(), tell)
     running = master.is_running()
     if running:
-        if options.haste in (None, Haste.PEACEFUL) and any(p.role == "starter" for p in master.processes()):
+        patient = options.haste in (None, Haste.PEACEFUL)
+        if patient and (machines := {p.name for p in master.processes() if p.role == "starter"}):
             from roost.cli.machines import mind_running_jobs
 
-            mind_running_jobs(options.haste)
+            mind_running_jobs(machines, options.haste)
         master.stop(options.haste or Haste.PEACEFUL)
     if options.json:
         print_json({"stopped": running})
@@ -85,8 +109,13 @@ def down_command(arguments: list[str]) -> int:
 
 
 def ps_command(arguments: list[str]) -> int:
-    options = parser_for("ps", "List Roost's processes on this host.", "", "--json").parse_args(arguments)
-    processes = Master(Home.locate()).processes()
+    parser = parser_for("ps", "List Roost's processes on this host.", "", "--json", "--check")
+    parser.add_argument("--check", action="store_true", help="fail, and say why, unless all of them are ready")
+    options = parser.parse_args(arguments)
+    master = Master(Home.locate())
+    if options.check and (trouble := master.trouble()):
+        raise RefusedError(trouble)
+    processes = master.processes()
     if options.json:
         print_json(processes)
     else:

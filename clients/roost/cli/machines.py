@@ -90,16 +90,17 @@ def off_command(arguments: list[str]) -> int:
         master = Master(pool.home)
         if options.schedd:
             await pool.stop_queue()
-            while any(process.role == "schedd" for process in master.processes()):
+            done = "stops once its running jobs have ended" if pool.home.joined else "is off"
+            while not pool.home.joined and any(process.role == "schedd" for process in master.processes()):
                 await asyncio.sleep(_POLL_SECONDS)
-            print_json({"schedd": "off"}) if options.json else print("The schedd is off.")
+            print_json({"schedd": "off"}) if options.json else print(f"The schedd {done}.")
             return 0
         names = await _named(pool, parser, options) if some else None
         ordered = await pool.turn_off(options.haste or Haste.PEACEFUL, names)
         _report(options, "Turning off", ordered)
         with suppress(UnreachableError):
             await _follow(pool, ordered, lambda slot: True, over=lambda: not master.is_running())
-        if names is None:
+        if names is None and not pool.home.joined:
             await asyncio.to_thread(master.outlast)
         if not options.json:
             print("The pool is off." if names is None else "Off.")
@@ -108,23 +109,28 @@ def off_command(arguments: list[str]) -> int:
     return with_pool(turn_off)
 
 
-def mind_running_jobs(haste: Haste | None) -> None:
+def mind_running_jobs(machines: set[str], haste: Haste | None) -> None:
     """Refuses to go on unless told what is to become of them."""
     try:
         ads = with_pool(
             lambda pool: pool.jobs(
-                constraint="CurrentHosts > 0 && IsWorkflow =!= true", attributes=["ClusterId", "ProcId"]
+                constraint="CurrentHosts > 0 && IsWorkflow =!= true", attributes=["ClusterId", "ProcId", "RemoteHost", "AllRemoteHosts"]
             )
         )
     except UnreachableError as error:
         if haste is None:
             raise RefusedError(f"cannot tell whether jobs are running, as {error}\n{_FLAGS}") from None
         return
-    jobs = [f"{ad['ClusterId']}.{ad['ProcId']}" for ad in ads]
+    jobs = [f"{ad['ClusterId']}.{ad['ProcId']}" for ad in ads if machines & _machines_of(ad)]
     if jobs and haste is None:
         raise RefusedError(f"{counted(len(jobs), 'job')} running ({_listed(jobs)}).\n{_FLAGS}")
     if jobs:
         tell(f"Waiting for {counted(len(jobs), 'job')} to end ({_listed(jobs)}).")
+
+
+def _machines_of(job: ClassAd) -> set[str]:
+    slots = str(job.get("AllRemoteHosts") or job.get("RemoteHost", "")).split(",")
+    return {slot.rpartition("@")[2] for slot in slots}
 
 
 async def _named(pool: AsyncPool, parser: ArgumentParser, options: Namespace) -> list[str]:

@@ -78,9 +78,9 @@ def dispatch(arguments: list[str]) -> int:
         return 0
     verb, *rest = arguments
     if verb == "--version":
-        from importlib.metadata import version
+        from roost.wire.release import VERSION
 
-        print("roost", version("roost"))
+        print("roost", VERSION)
         return 0
     modules = {name: module for verbs in VERBS.values() for name, (module, _) in verbs.items()}
     if verb not in modules:

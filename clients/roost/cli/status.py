@@ -14,14 +14,10 @@ from roost.wire.errors import RefusedError
 _AMOUNTS = ("Cpus", "Memory", "GPUs")
 _ATTRIBUTES = (
     *("Machine", "Name", "State", "Activity", "JobId", "RemoteOwner", "TotalLoadAvg"),
-    *(
-        "Draining",
-        "DrainReason",
-        "ShuttingDown",
-        "IsOwner",
-        *_AMOUNTS,
-        *(f"Total{name}" for name in _AMOUNTS),
-    ),
+    *("Draining", "DrainReason", "ShuttingDown", "IsOwner"),
+    *("RoostVersion", "ConfigRevision", "ConfigOverrides", "ConfigError"),
+    *_AMOUNTS,
+    *(f"Total{name}" for name in _AMOUNTS),
 )
 
 
@@ -79,18 +75,22 @@ def _print_machines(machines: list[list[ClassAd]]) -> None:
             [
                 *(str(first["Machine"]), _state(first, jobs), "{} / {}".format(*cpus)),
                 *(" / ".join(map(size, memory)), "{} / {}".format(*gpus) if gpus[1] else "", str(jobs)),
-                *(
-                    str(stopped or ""),
-                    f"{_amount(first, 'TotalLoadAvg'):.2f}",
-                    str(first.get("DrainReason", "")),
-                ),
+                *(str(stopped or ""), f"{_amount(first, 'TotalLoadAvg'):.2f}", *_setup(first)),
+                str(first.get("DrainReason") or first.get("ConfigError", "")),
             ]
         )
-    print_table(
-        ("MACHINE", "STATE", ">CPUS", ">MEMORY", ">GPUS", ">JOBS", ">STOPPED", ">LOAD", "REASON"), rows
-    )
+    use = (">CPUS", ">MEMORY", ">GPUS", ">JOBS", ">STOPPED", ">LOAD")
+    print_table(("MACHINE", "STATE", *use, "VERSION", "CONFIG", "REASON"), rows)
     used, total = (sum(_use(slots, "Cpus")[side] for slots in machines) for side in (0, 1))
     print(f"{counted(len(machines), 'machine')}: {used:,} of {counted(total, 'core')} in use.")
+
+
+def _setup(machine: ClassAd) -> tuple[str, str]:
+    """Its version and configuration, which differ only in a shared pool."""
+    if "ConfigRevision" not in machine:
+        return "", ""
+    own = len(str(machine.get("ConfigOverrides", "")).split())
+    return str(machine.get("RoostVersion", "")), f"rev {machine['ConfigRevision']}" + f" + {own} own" * bool(own)
 
 
 def _state(machine: ClassAd, jobs: int) -> str:

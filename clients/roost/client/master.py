@@ -9,14 +9,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-import msgspec
-
 from roost.formats.home import Home
 from roost.wire.errors import NoPoolError, RefusedError, RoostError, UnreachableError
 from roost.wire.frames import READ_BYTES, FrameReader, frame, socket_address
 from roost.wire.host import (
     ALREADY_RUNNING,
     AwaitReady,
+    CheckHealth,
     Launch,
     ListProcesses,
     MasterReply,
@@ -25,7 +24,10 @@ from roost.wire.host import (
     Process,
     Processes,
     Reconfigure,
+    Restart,
+    StageBackup,
     Stop,
+    master_command,
 )
 from roost.wire.jobs import Haste
 from roost.wire.message import Refusal
@@ -46,15 +48,18 @@ class Master:
             return True
         return False
 
-    def command(self, launch: Launch) -> list[str]:
-        """Makes the home, and gives the command line of a master for it."""
+    def make_home(self) -> None:
         root = self._home.root
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         if root.stat().st_uid != os.geteuid():
             raise RoostError(f"{root} belongs to another account; set ROOST_HOME to a folder of your own")
         root.chmod(0o700)
-        self._home.logs.mkdir(exist_ok=True)
-        return [sys.executable, "-P", "-m", "roost.master", str(root), msgspec.json.encode(launch).decode()]
+
+    def command(self, launch: Launch) -> list[str]:
+        """Makes the home, and gives the command line of a master for it."""
+        self.make_home()
+        self._home.logs.mkdir(parents=True, exist_ok=True)
+        return master_command(sys.executable, self._home.root, launch)
 
     def bring_up(self, launch: Launch) -> bool:
         """Returns once jobs can run, and says whether it had to start a master."""
@@ -77,6 +82,30 @@ class Master:
     def reconfigure(self) -> None:
         with self._connect(4 * _ANSWER_SECONDS) as connection:
             self._ask(connection, Reconfigure())
+
+    def trouble(self) -> str | None:
+        """Why jobs cannot run through this host now."""
+        with self._connect(_ANSWER_SECONDS) as connection:
+            try:
+                self._ask(connection, CheckHealth())
+            except RefusedError as error:
+                return str(error)
+        return None
+
+    def stage_backup(self, folder: str) -> None:
+        with self._connect() as connection:
+            self._ask(connection, StageBackup(folder))
+
+    def restart(self, launch: Launch) -> None:
+        """Returns once jobs can run again. Those that are running are not touched."""
+        with self._connect() as connection:
+            self._ask(connection, Restart(sys.executable, launch))
+            with suppress(ConnectionError):
+                connection.recv(1)
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while not self.is_running() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        self.bring_up(launch)
 
     def stop(self, haste: Haste) -> None:
         """Returns when every process has gone. It carries on if we are interrupted."""
@@ -144,6 +173,8 @@ class Master:
 
 
 def no_pool(home: Home) -> NoPoolError:
+    if home.joined:
+        return NoPoolError(f"Roost is not running on {home.host}; `roost up --detach` starts it")
     return NoPoolError(f"no pool is running in {home.root}; `roost up --detach` starts one")
 
 

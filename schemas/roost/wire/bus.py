@@ -6,7 +6,9 @@ sent before a break arrives after it, and the owner makes a new connection and r
 
 import asyncio
 import os
-from collections.abc import Callable, Mapping
+import random
+import ssl
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from itertools import count
@@ -20,10 +22,14 @@ from roost.wire import chunks
 from roost.wire.addresses import Address, Role, sender_of, subject_between
 from roost.wire.errors import NoPoolError, RefusedError, RoostError, UnreachableError
 from roost.wire.guard import GuardedClient
-from roost.wire.logins import Credentials
+from roost.wire.logins import STARTS, Credentials, user_name
 from roost.wire.message import Message, Refusal
 
 Reply = TypeVar("Reply", bound=Message)
+
+_HEAD_START_SECONDS = 0.2
+# With another server to turn to, a silent one is given up sooner.
+_PING_SECONDS, _EAGER_PING_SECONDS = 30, 2
 
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -46,6 +52,11 @@ def _decoder(kinds: Any) -> msgspec.msgpack.Decoder[Any]:
     return msgspec.msgpack.Decoder(kinds)
 
 
+@cache
+def _tls_context(authorities: bytes) -> ssl.SSLContext:
+    return ssl.create_default_context(cadata=authorities or None)
+
+
 class Bus:
     def __init__(self, address: Address) -> None:
         self.address = address
@@ -55,36 +66,57 @@ class Bus:
         self._assembler = chunks.Assembler()
         self._reply_prefix = f"{address.inbox}{os.urandom(8).hex()}."
         self._serials = count()
-        self._awaited: dict[str, asyncio.Future[bytes | None]] = {}
+        self._awaited: dict[str, tuple[str, asyncio.Future[bytes | None]]] = {}
 
     @classmethod
-    async def connect(cls, credentials: Credentials, timeout: float = 5) -> Self:
-        bus = cls(credentials.address)
+    async def connect(cls, credentials: Credentials, timeout: float = 3) -> Self:
+        """To the first of the pool's servers that answers."""
+        servers = random.sample(credentials.servers, len(credentials.servers))
+        buses = [cls(credentials.address) for _ in servers]
+        tries = [
+            asyncio.create_task(bus._log_in(server, credentials, timeout, turn * _HEAD_START_SECONDS))
+            for turn, (bus, server) in enumerate(zip(buses, servers, strict=True))
+        ]
+        refusal = None
         try:
-            await bus._client.connect(
-                credentials.servers,
-                user=credentials.address.tokens,
-                password=credentials.password,
-                allow_reconnect=False,
-                max_reconnect_attempts=1,
-                reconnect_time_wait=0,
-                connect_timeout=timeout,  # type: ignore[arg-type]
-                error_cb=bus._note_error,
-                closed_cb=bus._note_closed,
-                skip_subject_validation=True,
-            )
-            await bus._client.subscribe(f"{bus._reply_prefix}*", cb=bus._take_reply)
-        except (OSError, nats.errors.Error) as error:
-            where = ", ".join(credentials.servers)
-            if "authorization" in str(error).lower():
-                raise RoostError(f"the pool at {where} refused the login of {bus.address.name}") from None
-            raise NoPoolError(f"no pool answers at {where}") from None
-        return bus
+            for attempt in asyncio.as_completed(tries):
+                if isinstance(outcome := await attempt, cls):
+                    buses.remove(outcome)
+                    return outcome
+                refusal = refusal or outcome
+        finally:
+            for task in tries:
+                task.cancel()
+            for bus in buses:
+                bus._client.abort()
+        raise refusal if isinstance(refusal, RoostError) else NoPoolError(
+            f"no pool answers at {', '.join(credentials.servers)}"
+        )
 
     async def close(self) -> None:
         with suppress(OSError):
             await asyncio.wait_for(asyncio.shield(self._client.close()), 1)
+        self._client.abort()
         await self._note_closed()
+
+    async def announce_start(self) -> None:
+        await self.publish(f"{STARTS}.{self.address.role}", b"")
+
+    async def overhear(self, subject: str, deliver: Callable[[bytes, str], None]) -> Callable[[], Awaitable[None]]:
+        """For what the server itself says: each payload with its reply subject, until the result is called."""
+        subscription = None
+
+        async def take(raw: Msg) -> None:
+            deliver(raw.data, raw.reply)
+
+        async def stop() -> None:
+            with suppress(nats.errors.Error):
+                if subscription:
+                    await subscription.unsubscribe()
+
+        with suppress(nats.errors.Error):
+            subscription = await self._client.subscribe(subject, cb=take)
+        return stop
 
     async def listen(
         self, address: Address, accepts: Mapping[Role, Any], deliver: Callable[[Envelope], None]
@@ -112,7 +144,7 @@ class Bus:
 
     async def send(self, to: Address | str, message: Message) -> None:
         """Sends without waiting. On a broken connection the message is lost."""
-        await self._publish(
+        await self.publish(
             to if isinstance(to, str) else subject_between(self.address, to), _encode(message)
         )
 
@@ -129,16 +161,16 @@ class Bus:
     async def exchange(
         self, subject: str, payload: bytes, timeout: float, headers: dict[str, str] | None = None
     ) -> bytes | None:
-        """A request in bytes. None if nobody listens, the time runs out or the connection breaks."""
+        """A request in bytes. None if nobody listens, time runs out, or either end starts anew."""
         if self.closed.is_set():
             return None
         loop = asyncio.get_running_loop()
         reply_to = f"{self._reply_prefix}{next(self._serials)}"
         answer: asyncio.Future[bytes | None] = loop.create_future()
-        self._awaited[reply_to] = answer
+        self._awaited[reply_to] = subject, answer
         timer = loop.call_later(timeout, self._resolve, reply_to, None)
         try:
-            await self._publish(subject, payload, reply_to, headers)
+            await self.publish(subject, payload, reply_to, headers)
             return await answer
         finally:
             timer.cancel()
@@ -152,13 +184,46 @@ class Bus:
             return False
         return True
 
-    async def _publish(
+    async def publish(
         self, subject: str, payload: bytes, reply_to: str = "", headers: dict[str, str] | None = None
     ) -> None:
         pieces = [(payload, headers)] if headers else chunks.labelled(payload)
         with suppress(OSError, nats.errors.Error):
             for piece, piece_headers in pieces:
                 await self._client.publish(subject, piece, reply_to, piece_headers)
+
+    async def _log_in(
+        self, server: str, credentials: Credentials, timeout: float, delay: float
+    ) -> Self | RefusedError | None:
+        await asyncio.sleep(delay)
+        trust, has_choice = credentials.trust, len(credentials.servers) > 1
+        try:
+            await self._client.connect(
+                server,
+                user=user_name(credentials.address, credentials.hosted),
+                password=credentials.password,
+                tls=trust and _tls_context(trust.authorities),
+                tls_hostname=trust and trust.name,
+                allow_reconnect=False,
+                max_reconnect_attempts=1,
+                reconnect_time_wait=0,
+                connect_timeout=timeout,  # type: ignore[arg-type]
+                ping_interval=_EAGER_PING_SECONDS if has_choice else _PING_SECONDS,
+                max_outstanding_pings=3,
+                error_cb=self._note_error,
+                closed_cb=self._note_closed,
+                skip_subject_validation=True,
+            )
+            await self._client.subscribe(f"{self._reply_prefix}*", cb=self._take_reply)
+            await self._client.subscribe(f"{STARTS}.*", cb=self._take_start)
+        except (ssl.SSLCertVerificationError, nats.errors.SecureConnWantedError) as error:
+            cause = getattr(error, "verify_message", "it offers no TLS")
+            return RefusedError(f"the server at {server} is not this pool's: {cause}")
+        except (OSError, nats.errors.Error) as error:
+            if "authorization" in str(error).lower():
+                return RefusedError(f"the pool at {server} refused the login of {self.address.name}")
+            return None
+        return self
 
     def _whole(self, raw: Msg) -> bytes | None:
         label = raw.headers.get(chunks.HEADER) if raw.headers else None
@@ -169,8 +234,14 @@ class Bus:
             # An empty reply is the server's word that nobody listens.
             self._resolve(raw.subject, payload or None)
 
+    async def _take_start(self, raw: Msg) -> None:
+        receiver = f".{raw.subject.partition('.')[2]}.main"
+        for reply_to, (subject, _) in self._awaited.items():
+            if subject.startswith("roost.") and subject.endswith(receiver):
+                self._resolve(reply_to, None)
+
     def _resolve(self, reply_to: str, payload: bytes | None) -> None:
-        answer = self._awaited.get(reply_to)
+        _, answer = self._awaited.get(reply_to, ("", None))
         if answer is not None and not answer.done():
             answer.set_result(payload)
 

@@ -4,9 +4,13 @@ Its patterns for MSG and HMSG let white space run past the end of the line, so a
 with digits shifts the parser and the next message can seem to come from someone else. A subject or header
 that it cannot decode ends its read loop while it still reports being connected. And on closing it
 writes what is pending, which fails on a broken socket before anyone has been told of the close.
+When it gives up on a silent server it waits for that server to agree.
 """
 
 import re
+import socket
+import struct
+from contextlib import suppress
 
 from nats.aio.client import Client
 from nats.protocol import parser
@@ -25,6 +29,20 @@ class GuardedClient(Client):
             await super()._process_msg(sid, subject, reply, data, headers)
         except Exception as error:
             await self._error_cb(error)
+
+    def abort(self) -> None:
+        """Drops the connection with all that it has not delivered, so that nothing arrives late."""
+        self._pending, self._pending_data_size = [], 0
+        if writer := getattr(self._transport, "_io_writer", None):
+            with suppress(OSError, AttributeError, ValueError):  # it may be closed already
+                no_lingering = struct.pack("ii", 1, 0)
+                writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_lingering)
+            with suppress(AttributeError):
+                writer.transport.abort()
+
+    async def _process_op_err(self, e: Exception) -> None:
+        self.abort()
+        await super()._process_op_err(e)
 
     async def _close(self, status: int, do_cbs: bool = True) -> None:
         try:

@@ -1,10 +1,21 @@
-"""Between a host's master and its daemons, and between `roost` and the master. None of it crosses the bus."""
+"""Between a host's master and its daemons, and between `roost` and the master. Only a control host's
+`Stop` to the others crosses the bus.
+"""
+
+from pathlib import Path
 
 import msgspec
 
 from roost.wire.jobs import Haste
 from roost.wire.logins import Credentials
 from roost.wire.message import Done, Message, Record, Refusal
+
+
+class Standing(Record, frozen=True):
+    """A control host's place in a pool that may have others."""
+
+    host: str
+    replicas: int
 
 
 class Assignment(Message, frozen=True):
@@ -14,6 +25,7 @@ class Assignment(Message, frozen=True):
     home: str
     # In the type that the daemon's role reads.
     settings: msgspec.Raw
+    standing: Standing | None = None
 
 
 class NewSettings(Message, frozen=True):
@@ -28,6 +40,9 @@ class Stop(Message, frozen=True):
 
 class Ready(Message, frozen=True):
     """The daemon has its state, is on the bus, and has said what it must for jobs to run."""
+
+    # Another host's does the work, and this one follows it.
+    standby: bool = False
 
 
 class Heard(Message, frozen=True):
@@ -50,6 +65,20 @@ FromMaster = Assignment | NewSettings | Stop
 FromDaemon = Ready | Heard | Fatal | PoolOff
 
 
+class Network(Record, frozen=True):
+    """How a shared pool is reached. Addresses are HOST:PORT, and paths are absolute."""
+
+    listen: str = ""
+    advertise: str = ""
+    # Every control host, this one included.
+    peers: list[str] = []
+    # A site's own servers, in place of ours.
+    bus: list[str] = []
+    certificate: str = ""
+    private_key: str = ""
+    authority: str = ""
+
+
 class Launch(Record, frozen=True):
     """What `roost up` was told."""
 
@@ -57,6 +86,8 @@ class Launch(Record, frozen=True):
     cpus: int | None = None
     memory_mb: int | None = None
     overrides: dict[str, str] = {}
+    # None for a personal pool, and for a member of another's.
+    network: Network | None = None
 
 
 class AwaitReady(Message, frozen=True):
@@ -65,6 +96,23 @@ class AwaitReady(Message, frozen=True):
 
 class Reconfigure(Message, frozen=True):
     pass
+
+
+class Restart(Message, frozen=True):
+    """The master starts again under this interpreter, and so do its daemons. Jobs run on."""
+
+    python: str
+    launch: Launch
+
+
+class StageBackup(Message, frozen=True):
+    """Copies the pool's data into this new folder of the home."""
+
+    folder: str
+
+
+class CheckHealth(Message, frozen=True):
+    """Refused, with the cause, unless every daemon that should run is ready."""
 
 
 class ListProcesses(Message, frozen=True):
@@ -87,9 +135,13 @@ class Processes(Message, frozen=True):
     processes: list[Process]
 
 
+def master_command(python: str, home: Path, launch: Launch) -> list[str]:
+    return [python, "-P", "-m", "roost.master", str(home), msgspec.json.encode(launch).decode()]
+
+
 # The exit code of a master that finds another one in its home.
 ALREADY_RUNNING = 75
 
 # A Stop is answered at once, and the connection ends when the master does.
-MasterRequest = AwaitReady | Reconfigure | ListProcesses | Stop
+MasterRequest = AwaitReady | Reconfigure | Restart | StageBackup | CheckHealth | ListProcesses | Stop
 MasterReply = Notices | Processes | Done | Refusal

@@ -1,6 +1,7 @@
 """The latest ad of every slot, and the answers to queries on them."""
 
 from roost.classad import ClassAd, Expr, ParseError, evaluate, is_true, parse, references
+from roost.wire.addresses import is_local_machine
 from roost.wire.jobs import Attributes
 from roost.wire.machines import ABSENT_SECONDS, Advertise, ListSlots, SlotList
 from roost.wire.message import Refusal
@@ -11,7 +12,12 @@ class Directory:
         self._machines: dict[str, tuple[float, Advertise]] = {}
 
     def note(self, machine: str, advert: Advertise, now: float) -> None:
-        self._machines[machine] = now, advert
+        """A machine cannot pass for another, and a user's own startd is no machine of the pool."""
+        if not is_local_machine(machine):
+            for slot in advert.slots:
+                slot.pop("Machine", None)
+            advert.ad["Machine"] = machine
+            self._machines[machine] = now, advert
 
     def drop(self, machine: str) -> None:
         self._machines.pop(machine, None)

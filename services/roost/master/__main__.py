@@ -1,4 +1,7 @@
-"""python -m roost.master HOME LAUNCH_JSON [--detached]; a detached master's stdin is its first client."""
+"""python -m roost.master HOME LAUNCH_JSON [--detached | --log-files]
+
+A detached master's stdin is its first client.
+"""
 
 import asyncio
 import os
@@ -12,7 +15,7 @@ from roost.formats.home import Home
 from roost.master.service import run_master
 from roost.wire.host import Launch
 
-_, root, launch, *detached = sys.argv
-client = socket.socket(fileno=os.dup(0)) if detached else None
+_, root, launch, *flags = sys.argv
+client = socket.socket(fileno=os.dup(0)) if "--detached" in flags else None
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-sys.exit(asyncio.run(run_master(Home(Path(root)), msgspec.json.decode(launch, type=Launch), client)))
+sys.exit(asyncio.run(run_master(Home(Path(root)), msgspec.json.decode(launch, type=Launch), client, bool(flags))))

@@ -20,7 +20,7 @@ import structlog
 
 from roost.formats.home import Home
 from roost.wire.frames import READ_BYTES, FrameReader, frame
-from roost.wire.host import Assignment, Fatal, FromDaemon, Heard, NewSettings, PoolOff, Ready, Stop
+from roost.wire.host import Assignment, Fatal, FromDaemon, Heard, NewSettings, PoolOff, Ready, Standing, Stop
 from roost.wire.jobs import Haste
 from roost.wire.logins import Credentials
 from roost.wire.message import Message
@@ -40,7 +40,7 @@ class Child(ABC):
         self.role = role
         self.name = name
         self.process: subprocess.Popen[bytes] | None = None
-        self.supervised = self.ready = False
+        self.supervised = self.ready = self.standby = False
         # Why it cannot be brought up, as far as we can tell.
         self.failure = ""
         self.log_file = logs and logs / (f"{role}.log" if name == "main" else f"{role}.{name}.log")
@@ -61,7 +61,7 @@ class Child(ABC):
                 was_ready, cause = self.ready, f"exited with code {code}"
             except OSError as error:
                 code, cause = 1, f"cannot be started: {error}"
-            self.process, self.ready = None, False
+            self.process, self.ready, self.standby = None, False, False
             if self._after_exit(code) or not self._restarts:
                 break
             failures = 0 if was_ready and time.monotonic() - began > _STEADY_SECONDS else failures + 1
@@ -152,10 +152,12 @@ class DaemonChild(Child):
         logs: Path | None,
         changed: Callable[[], None],
         pool_off: Callable[[Haste], None],
+        standing: Standing | None,
     ) -> None:
         super().__init__(*credentials.address, logs, changed)
         self.unheard = 0
-        self._credentials = credentials
+        self.credentials = credentials
+        self._standing = standing
         self._home = home
         self._pool_off = pool_off
         self._settings = b""
@@ -187,9 +189,8 @@ class DaemonChild(Child):
 
     async def _attend(self) -> None:
         stream, self._writer = await asyncio.open_connection(sock=self._lifeline)
-        self._writer.write(
-            frame(Assignment(self._credentials, str(self._home.root), msgspec.Raw(self._settings)))
-        )
+        settings = msgspec.Raw(self._settings)
+        self._writer.write(frame(Assignment(self.credentials, str(self._home.root), settings, self._standing)))
         if self._haste:
             self._order(Stop(self._haste))
         reader = FrameReader(FromDaemon)
@@ -200,7 +201,8 @@ class DaemonChild(Child):
 
     def _hear(self, message: FromDaemon) -> None:
         match message:
-            case Ready():
+            case Ready(standby):
+                self.standby = standby
                 self._set_ready()
             case Heard():
                 self.unheard -= 1

@@ -4,31 +4,34 @@ import asyncio
 import os
 import signal
 from collections.abc import Callable, Iterable
-from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 import anyio.abc
-import anyio.to_thread
 import msgspec
 import psutil
 import structlog
-from anyio.from_thread import run_sync
 
+from roost.formats.errors import FormatError
 from roost.formats.home import Home
-from roost.formats.settings.host import HostSettings, read_host_settings
-from roost.formats.settings.sources import account_name, home_config
 from roost.master.children import BusChild, Child, DaemonChild
-from roost.master.program import find_nats_server
-from roost.master.server import ServerSetup
+from roost.master.server import check_change
+from roost.master.settings import SettingsSource
+from roost.master.stations import station_of
 from roost.runtime.files import replace_durably
-from roost.wire.addresses import COLLECTOR, DAGMAN, NEGOTIATOR, SCHEDD, Address, Role
+from roost.wire.addresses import SCHEDD, Address, Role, is_local_machine
 from roost.wire.errors import RefusedError
 from roost.wire.host import Launch, Process
 from roost.wire.jobs import Haste
-from roost.wire.message import Record
+from roost.wire.logins import CENTRAL_ROLES, KEEP_JOURNALS
+from roost.wire.membership import PoolConfig
+
+if TYPE_CHECKING:
+    from roost.master.liaison import Liaison
 
 # The queue outlasts the workers so that it records every result, and the shadow outlasts it to log them.
-_STOP_ORDER = (Role.DAGMAN, Role.SCHEDD, Role.SHADOW, Role.NEGOTIATOR, Role.COLLECTOR)
+_STOP_ORDER = (Role.DAGMAN, Role.SCHEDD, Role.SHADOW, Role.NEGOTIATOR, Role.COLLECTOR, Role.REGISTRAR)
 _ANSWER_SECONDS = 10
 _STOP_SECONDS = 60
 
@@ -41,52 +44,62 @@ class Host:
     ) -> None:
         self.haste: Haste | None = None
         self.notices: list[str] = []
+        self.started = False
         self._home = home
         self._launch = launch
         self._lock = lock
         self._tasks = tasks
         self._logs = home.logs if to_files else None
-        self._setup = ServerSetup(home.data("nats"))
         self._bus: BusChild | None = None
+        self._liaison: Liaison | None = None
         self._daemons: dict[Address, DaemonChild] = {}
         self._retired: set[Address] = set()
         self._change = asyncio.Event()
 
-    @property
-    def started(self) -> bool:
-        return self._bus is not None
-
     async def start(self) -> None:
         """RoostError or FormatError if it cannot, with nothing started."""
-        startds = self._home.data("startd")
-        busy = tuple(path.name for path in startds.glob("*") if any(self._home.starters(path.name).glob("*")))
-        wanted = self._read_settings(()).machines
-        settings = self._read_settings(tuple(name for name in busy if name not in wanted))
-        program = await anyio.to_thread.run_sync(find_nats_server, lambda line: run_sync(self._say, line))
+        station = self._station = station_of(self._home, self._launch)
+        self._source = SettingsSource(self._home, self._launch, station.machines, station.master is not None)
+        wanted = self._source.read().machines
+        await station.prepare(self._say)
+        if station.master:
+            # Slow to import, and the master of a personal pool is not on the bus.
+            from roost.master.liaison import Liaison, current_config
+
+            self._liaison = Liaison(login := station.credentials(station.master), list(wanted))
+            if self._home.joined and (config := await current_config(login)):
+                self._source.adopt(config)
+        names = (path.name for path in self._home.data("startd").glob("*") if not is_local_machine(path.name))
+        leftovers = tuple(n for n in names if n not in wanted and any(self._home.starters(n).glob("*")))
+        settings = self._source.read(() if self._home.joined else leftovers)
         replace_durably(self._home.launch_file, msgspec.json.encode(self._launch))
 
-        assigned = _by_address(settings)
-        self._write_logins(assigned, settings.extra_workers)
-        command = [str(program), "--config", str(self._setup.config_file)]
-        self._bus = BusChild(command, self._setup.address, self._lock, self._home.logs, self._changed)
+        assigned = station.daemons(settings)
+        station.grant(assigned, settings.extra_workers)
+        if station.bus:
+            self._bus = BusChild(*station.bus, self._lock, self._home.logs, self._changed)
         for address, own in assigned.items():
-            credentials = self._setup.credentials(address)
-            self._daemons[address] = DaemonChild(
-                credentials, self._home, self._logs, self._changed, self.stop
+            standing = station.standing if address.role in KEEP_JOURNALS else None
+            self._daemons[address] = child = DaemonChild(
+                station.credentials(address), self._home, self._logs, self._changed, self._pool_off, standing
             )
-            self._daemons[address].configure(own)
-            if address.role is Role.STARTD and address.name not in wanted:
+            child.configure(own)
+            if address.role is Role.STARTD and address.name in leftovers:
                 self._say(f"{address.name} is no longer a worker, and runs until its jobs have ended")
                 self._retired.add(address)
-                self._daemons[address].stop(Haste.PEACEFUL)
+                child.stop(Haste.PEACEFUL)
         for line in map(str, settings.advice):
             self._say(line)
-        self._supervise([self._bus, *self._daemons.values()])
+        self.started = True
+        self._supervise(self._children())
+        if self._liaison:
+            self._tasks.start_soon(self._liaison.run, self._adopt, self.stop)
+        if self._home.joined:
+            self._tasks.start_soon(self._leave_once_off)
 
     async def revive(self) -> None:
         """Starts whatever was turned off, and returns once jobs can run."""
-        wanted = [child for address, child in self._daemons.items() if address not in self._retired]
-        children: list[Child] = [*wanted, self._bus] if self._bus else []
+        children = [child for child in self._children() if (child.role, child.name) not in self._retired]
         if not self.haste:
             self._supervise(child for child in children if not child.supervised)
         await self.until(
@@ -101,14 +114,35 @@ class Host:
         if self.haste:
             raise RefusedError("the pool is shutting down; start it again once it has")
 
+    @property
+    def relies_on_others(self) -> bool:
+        """Whether other hosts decide when it becomes ready."""
+        return self.started and (self._home.joined or self._station.standing is not None)
+
+    def trouble(self) -> str | None:
+        """Why jobs cannot run through this host now."""
+        if not self.started:
+            return "it is starting"
+        if self._liaison and self._liaison.link.trouble:
+            return self._liaison.link.trouble
+        waiting = next((child for child in self._children() if child.supervised and not child.ready), None)
+        if waiting and waiting.role in CENTRAL_ROLES and self._station.standing and not waiting.failure:
+            return "too few control hosts answer; a new pool needs all of them, and later a majority will do"
+        return waiting and f"the {waiting.role} is not ready: {waiting.failure or 'it is starting'}"
+
+    def check(self, launch: Launch) -> None:
+        """Raises what a start with these options would, as far as that shows while we run."""
+        SettingsSource(self._home, launch, station_of(self._home, launch).machines, False).read()
+        if not self._home.joined and not (launch.network and launch.network.bus):
+            check_change(self._home.data("nats"), self._launch.network, launch.network)
+
     async def reconfigure(self) -> list[str]:
         """A bad configuration raises FormatError, and changes nothing."""
-        settings = self._read_settings(tuple(address.name for address in self._retired))
-        assigned = _by_address(settings)
+        settings = self._source.read(tuple(address.name for address in self._retired))
+        assigned = self._station.daemons(settings)
         if assigned.keys() != self._daemons.keys():
-            raise RefusedError("the machine's name has changed; that takes `roost down` and `roost up`")
-        self._write_logins(assigned, settings.extra_workers)
-        if self._bus:
+            raise RefusedError("the host's name or its place in the pool has changed; that takes `roost restart`")
+        if self._station.grant(assigned, settings.extra_workers) and self._bus:
             self._bus.signal(signal.SIGHUP)
         for address, own in assigned.items():
             self._daemons[address].configure(own)
@@ -117,6 +151,21 @@ class Host:
         log.info("reconfigured")
         silent = [f"the {c.role} {c.name} has not answered yet" for c in self._daemons.values() if c.unheard]
         return [*map(str, settings.advice), *silent]
+
+    async def stage_backup(self, folder: Path) -> None:
+        from roost.master.backup import stage_backup
+
+        if SCHEDD not in self._daemons:
+            raise RefusedError("a backup is made on a control host, and this is not one")
+        await stage_backup(self._home, Home(folder), [child.credentials for child in self._daemons.values()])
+
+    def leave_jobs_running(self) -> None:
+        """Stops the daemons alone. Starters outlive their startd, and the next one finds them."""
+        for child in self._of_role(Role.STARTD):
+            child.end(signal.SIGKILL)
+        self.haste = self.haste or Haste.PEACEFUL
+        log.info("stopping; jobs run on")
+        self._changed()
 
     def stop(self, haste: Haste) -> None:
         self.haste = max(haste, self.haste or haste)
@@ -149,8 +198,9 @@ class Host:
 
     def processes(self) -> list[Process]:
         found = [Process("master", "main", os.getpid())]
-        for child in filter(None, (self._bus, *self._daemons.values())):
-            found += [Process(child.role, child.name, child.process.pid)] if child.process else []
+        for child in self._children():
+            name = "standby" if child.standby else child.name
+            found += [Process(child.role, name, child.process.pid)] if child.process else []
         for child in self._of_role(Role.STARTD):
             stems = {path.name.partition(".")[0] for path in self._home.starters(child.name).glob("*")}
             pids = sorted(int(stem) for stem in stems if stem.isdecimal())
@@ -185,31 +235,30 @@ class Host:
         child.end(signal.SIGKILL)
         await self.until(lambda: not child.supervised)
 
-    def _read_settings(self, leftovers: tuple[str, ...]) -> HostSettings:
-        return read_host_settings(
-            partial(home_config, self._home, self._launch), self._launch.workers, leftovers
-        )
+    def _children(self) -> list[Child]:
+        return [*filter(None, [self._bus]), *self._daemons.values()]
 
-    def _write_logins(self, daemons: Iterable[Address], extra_workers: list[str]) -> None:
-        files = {Address(Role.ADMIN, account_name()): self._home.credentials_file}
-        files |= {
-            Address(Role.STARTD, n): self._home.data("startd", n) / "credentials.json" for n in extra_workers
-        }
-        self._setup.write([*daemons, *files])
-        for login, path in files.items():
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            replace_durably(path, msgspec.json.encode(self._setup.credentials(login)))
+    async def _adopt(self, config: PoolConfig) -> None:
+        try:
+            if self._source.adopt(config):
+                await self.reconfigure()
+        except (FormatError, RefusedError, OSError) as error:
+            log.error("keeping the old configuration", cause=str(error))
 
+    def _pool_off(self, haste: Haste) -> None:
+        async def tell_the_others(liaison: "Liaison") -> None:
+            await liaison.stop_control_hosts(haste)
+            self.stop(haste)
 
-def _by_address(settings: HostSettings) -> dict[Address, msgspec.Struct]:
-    return {
-        SCHEDD: settings.queue,
-        NEGOTIATOR: settings.matching,
-        DAGMAN: settings.workflows,
-        COLLECTOR: Record(),
-        Address(Role.SHADOW, account_name()): settings.shadow,
-        **{Address(Role.STARTD, name): machine for name, machine in settings.machines.items()},
-    }
+        if self._liaison:
+            self._tasks.start_soon(tell_the_others, self._liaison)
+        else:
+            self.stop(haste)
+
+    async def _leave_once_off(self) -> None:
+        """A worker that `roost off` has stopped has nothing left to do."""
+        await self.until(lambda: not any(child.supervised for child in self._children()))
+        self.stop(Haste.PEACEFUL)
 
 
 def _is_starter(pid: int) -> bool:

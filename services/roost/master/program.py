@@ -12,6 +12,7 @@ from roost.wire.errors import RoostError
 
 LEAST_VERSION = (2, 10, 27)
 _LEAST = ".".join(map(str, LEAST_VERSION))
+_LEAKY_VERSIONS = (((2, 11, 0), (2, 11, 15)), ((2, 12, 0), (2, 12, 6)))
 # The first Debian release whose build is new enough. It runs on the one before as well.
 _SUITE = "trixie"
 _KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
@@ -26,20 +27,30 @@ _INSTALL_COMMANDS = {
 _FROM_SOURCE = "go install github.com/nats-io/nats-server/v2@latest"
 
 
-def find_nats_server(say: Callable[[str], None]) -> Path:
+def unfitness(version: str, shared: bool) -> str | None:
+    """Why a nats-server of this version will not do."""
+    number = tuple(map(int, re.findall(r"\d+", version)[:3]))
+    if number < LEAST_VERSION:
+        return f"is not a nats-server {_LEAST} or later"
+    if shared and any(first <= number < fixed for first, fixed in _LEAKY_VERSIONS):
+        return f"is nats-server {version}, in which any login can reach any subject (CVE-2026-33249)"
+    return None
+
+
+def find_nats_server(say: Callable[[str], None], shared: bool = False) -> Path:
     if chosen := os.environ.get("ROOST_NATS_SERVER"):
-        if not _is_usable(path := Path(shutil.which(chosen) or chosen).absolute()):
-            raise RoostError(f"ROOST_NATS_SERVER is {chosen}, which is not a nats-server {_LEAST} or later")
+        if fault := unfitness(_version(path := Path(shutil.which(chosen) or chosen).absolute()), shared):
+            raise RoostError(f"ROOST_NATS_SERVER is {chosen}, which {fault}")
         return path
     cached = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "roost" / "nats-server"
     for candidate in (shutil.which("nats-server"), "/usr/sbin/nats-server", cached):
-        if candidate and _is_usable(Path(candidate)):
+        if candidate and not unfitness(_version(Path(candidate)), shared):
             return Path(candidate).absolute()
     cause = f"Roost needs nats-server {_LEAST} or later, and none is on PATH"
     if shutil.which("apt-get"):
         say(f"Fetching Debian's nats-server into {cached.parent} ...")
         try:
-            _fetch(cached)
+            _fetch(cached, shared)
             return cached
         except (OSError, subprocess.SubprocessError, RoostError) as error:
             cause += f"; fetching it failed: {getattr(error, 'stderr', None) or error}".rstrip()
@@ -47,15 +58,14 @@ def find_nats_server(say: Callable[[str], None]) -> Path:
     raise RoostError(f"{cause}\nInstall it with `{command}`, or name one in ROOST_NATS_SERVER.")
 
 
-def _is_usable(path: Path) -> bool:
+def _version(path: Path) -> str:
     try:
-        found = re.search(r"nats-server: v(\d+)\.(\d+)\.(\d+)", _run(str(path), "--version"))
+        return _run(str(path), "--version").partition("nats-server: v")[2].strip()
     except (OSError, subprocess.SubprocessError):
-        return False
-    return found is not None and tuple(map(int, found.groups())) >= LEAST_VERSION
+        return ""
 
 
-def _fetch(destination: Path) -> None:
+def _fetch(destination: Path, shared: bool) -> None:
     destination.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=destination.parent) as folder:
         Path(folder, "lists", "partial").mkdir(parents=True)
@@ -72,8 +82,8 @@ def _fetch(destination: Path) -> None:
         _run("apt-get", *options, "download", "nats-server", cwd=folder)
         _run("dpkg", "-x", *map(str, Path(folder).glob("*.deb")), folder)
         program = Path(folder, "usr", "sbin", "nats-server")
-        if not _is_usable(program):
-            raise RoostError("this system's build is too old")
+        if fault := unfitness(_version(program), shared):
+            raise RoostError(f"this system's build {fault}")
         program.replace(destination)
 
 

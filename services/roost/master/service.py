@@ -21,13 +21,17 @@ from roost.wire.frames import READ_BYTES, FrameReader, frame, socket_address
 from roost.wire.host import (
     ALREADY_RUNNING,
     AwaitReady,
+    CheckHealth,
     Launch,
     ListProcesses,
     MasterRequest,
     Notices,
     Processes,
     Reconfigure,
+    Restart,
+    StageBackup,
     Stop,
+    master_command,
 )
 from roost.wire.jobs import Haste
 from roost.wire.message import Done, Message, Refusal
@@ -35,7 +39,11 @@ from roost.wire.message import Done, Message, Refusal
 log = structlog.get_logger()
 
 
-async def run_master(home: Home, launch: Launch, starter: socket.socket | None) -> int:
+# How long `roost up` waits for other hosts before it leaves the master to wait alone.
+_OTHERS_SECONDS = 15
+
+
+async def run_master(home: Home, launch: Launch, starter: socket.socket | None, to_files: bool) -> int:
     """`starter` is the client that started a detached master, and that hears how the start went."""
     configure_logging("master", "main")
     os.chdir(home.root)
@@ -46,8 +54,8 @@ async def run_master(home: Home, launch: Launch, starter: socket.socket | None) 
         log.error("a master is already running in this home", home=str(home.root))
         return ALREADY_RUNNING
     async with anyio.create_task_group() as tasks:
-        host = Host(home, launch, lock, tasks, to_files=starter is not None)
-        desk = _Desk(host)
+        host = Host(home, launch, lock, tasks, to_files)
+        desk = _Desk(host, home)
         with socket_address(home.master_socket) as address:
             listener = await asyncio.start_unix_server(desk.attend, address)
         if starter:
@@ -58,7 +66,10 @@ async def run_master(home: Home, launch: Launch, starter: socket.socket | None) 
             await host.revive()
             log.info("jobs can run", home=str(home.root))
         except (RoostError, FormatError, OSError) as error:
-            if not host.haste:
+            # Where other hosts are involved the cause may pass, and the daemon is tried again meanwhile.
+            if host.relies_on_others:
+                log.error("not ready", cause=str(error))
+            elif not host.haste:
                 log.error("cannot start", cause=str(error))
                 desk.failure = str(error)
                 host.stop(Haste.PEACEFUL)
@@ -71,6 +82,10 @@ async def run_master(home: Home, launch: Launch, starter: socket.socket | None) 
         home.master_socket.unlink(missing_ok=True)
         tasks.cancel_scope.cancel()
     log.info("stopped")
+    if desk.successor:
+        # The same process, so that systemd and container engines see no exit.
+        python, launch = desk.successor.python, desk.successor.launch
+        os.execv(python, [*master_command(python, home.root, launch), *["--log-files"] * to_files])
     # Whoever waits for the end sees it when the process exits, which is when the lock is free.
     os._exit(1 if desk.failure else 0)
 
@@ -86,14 +101,17 @@ def _obey_signals(host: Host, desk: "_Desk") -> None:
     loop.add_signal_handler(signal.SIGINT, interrupt)
     loop.add_signal_handler(signal.SIGTERM, host.stop, Haste.PEACEFUL)
     loop.add_signal_handler(signal.SIGQUIT, host.stop, Haste.FAST)
+    loop.add_signal_handler(signal.SIGUSR2, host.leave_jobs_running)
     loop.add_signal_handler(signal.SIGHUP, desk.reconfigure_unasked)
 
 
 class _Desk:
     """Answers `roost`. Only the home's owner can reach the socket."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, home: Home) -> None:
         self.failure = ""
+        self.successor: Restart | None = None
+        self._home = home
         self.refused = asyncio.Event()
         self._host = host
         self._told = 0
@@ -125,9 +143,21 @@ class _Desk:
                     tell(await self._host.reconfigure())
                 case ListProcesses():
                     return Processes(self._host.processes())
+                case CheckHealth():
+                    if trouble := self._host.trouble():
+                        return Refusal(trouble)
+                case StageBackup(folder):
+                    await self._host.stage_backup(self._home.root / folder)
+                case Restart(_, launch):
+                    if self._host.haste or not self._host.started:
+                        return Refusal("Roost is starting or stopping here; try again once it has")
+                    self._host.check(launch)
+                    self.successor = request
+                    self._host.leave_jobs_running()
                 case Stop(haste):
+                    self.successor = None
                     self._host.stop(haste)
-        except (RoostError, FormatError) as error:
+        except (RoostError, FormatError, OSError) as error:
             if isinstance(request, Reconfigure):
                 log.error("keeping the old configuration", cause=str(error))
                 return Refusal(f"{error}\nThe old configuration stays in force.")
@@ -144,4 +174,7 @@ class _Desk:
             return host.started or host.haste is not None
 
         await host.until(flush)
-        await host.revive()
+        with anyio.move_on_after(_OTHERS_SECONDS if host.relies_on_others else None) as waiting:
+            await host.revive()
+        if waiting.cancelled_caught:
+            tell([f"Roost is running here and keeps trying, but {host.trouble()}."])

@@ -10,6 +10,7 @@ import os
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
@@ -20,12 +21,14 @@ import uvloop
 
 from roost.formats.home import Home
 from roost.runtime.inbox import Inbox
+from roost.runtime.journal import FencedError
+from roost.runtime.lease import LOOK_SECONDS, Lease, TurnedOffError
 from roost.runtime.link import Link
 from roost.runtime.logs import configure_logging
 from roost.wire.addresses import Role
 from roost.wire.errors import RoostError
 from roost.wire.frames import READ_BYTES, FrameReader, frame
-from roost.wire.host import Assignment, Fatal, FromDaemon, FromMaster, Heard, NewSettings
+from roost.wire.host import Assignment, Fatal, FromDaemon, FromMaster, Heard, NewSettings, Standing
 from roost.wire.logins import Credentials
 
 Settings = TypeVar("Settings")
@@ -47,6 +50,7 @@ class Daemon(Generic[Settings]):
         settings: Settings,
         accepts: Mapping[Role, Any],
         tell_master: Callable[[FromDaemon], None],
+        standing: Standing | None = None,
     ) -> None:
         self.address = credentials.address
         self.home = home
@@ -55,14 +59,39 @@ class Daemon(Generic[Settings]):
         self.settings = settings
         self.tell_master = tell_master
         self.inbox = Inbox()
-        self.link = Link(credentials, accepts, self.inbox)
+        self.link = Link(credentials, accepts, self.inbox, standby=standing is not None)
+        self.replicas = standing.replicas if standing else 1
+        self.lease = standing and Lease(self.link, self.address, standing)
+        self.stop_ordered = anyio.Event()
+        self._leading = anyio.Event()
 
     async def run(self, serve: Callable[["Daemon[Settings]"], Awaitable[None]]) -> None:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self.link.maintain)
-            await serve(self)
-            await self.link.flush()
+            if self.lease:
+                tasks.start_soon(self._keep, self.lease)
+                tasks.start_soon(self._leave_unless_leading, self.lease, tasks.cancel_scope)
+            with suppress(TurnedOffError):
+                await serve(self)
+                await self.link.flush()
+                if self.lease:
+                    await self.lease.give_up(off=not self.stop_ordered.is_set())
             tasks.cancel_scope.cancel()
+
+    def lead(self) -> None:
+        """The lease has been won, and is renewed from now on."""
+        self._leading.set()
+
+    async def _keep(self, lease: Lease) -> None:
+        await self._leading.wait()
+        await lease.keep()
+
+    async def _leave_unless_leading(self, lease: Lease, scope: anyio.CancelScope) -> None:
+        """A standby has nothing to finish, and a leader whose cluster has gone cannot finish it."""
+        await self.stop_ordered.wait()
+        while lease.trusted():
+            await anyio.sleep(LOOK_SECONDS)
+        scope.cancel()
 
 
 def run_daemon(
@@ -93,6 +122,7 @@ def run_daemon(
                 daemon.inbox.put(Reconfigured())
             else:
                 daemon.inbox.put(order)
+                daemon.stop_ordered.set()
             tell_master(Heard())
 
     async def main() -> None:
@@ -101,9 +131,8 @@ def run_daemon(
         first = orders[0]
         assert isinstance(first, Assignment)
         configure_logging(*first.credentials.address)
-        daemon = Daemon(
-            first.credentials, Home(Path(first.home)), decode(first.settings), accepts, tell_master
-        )
+        home, settings = Home(Path(first.home)), decode(first.settings)
+        daemon = Daemon(first.credentials, home, settings, accepts, tell_master, first.standing)
         obey(daemon, orders[1:])
         asyncio.get_running_loop().add_reader(lifeline, lambda: obey(daemon, receive()))
         await daemon.run(serve)
@@ -115,6 +144,8 @@ def run_daemon(
     try:
         uvloop.run(main())
         code = 0
+    except* FencedError as group:
+        log.warning("standing down", cause=_first_cause(group))
     except* RoostError as group:
         reason = _first_cause(group)
         log.error("cannot go on", cause=reason)

@@ -6,10 +6,10 @@ a file: a journal that is not whole is refused, never repaired.
 """
 
 import asyncio
-import base64
 import os
 import zlib
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
@@ -17,17 +17,17 @@ import msgspec
 import structlog
 
 from roost.runtime.link import Link
+from roost.runtime.stream import RETRY_SECONDS, WRONG_SEQUENCE, Stream
 from roost.wire import chunks
 from roost.wire.addresses import Address
 from roost.wire.errors import RoostError
 
 FORMAT = 1
+# Left in a daemon's folder by `roost restore`, until its entries are in the stream.
+TAIL_FILE = "journal-tail"
 _TIMEOUT_SECONDS = 5
-_RETRY_SECONDS = 0.05
 _READ_AHEAD = 32
-_NO_STREAM = 10059
-_WRONG_SEQUENCE = (10071, 10164)
-_ADVICE = "Restore ROOST_HOME from a backup; Roost will not start on part of a journal."
+_ADVICE = "Use `roost restore` with a backup; Roost will not start on part of a journal."
 
 log = structlog.get_logger()
 
@@ -47,62 +47,65 @@ class Entry(msgspec.Struct, frozen=True, array_like=True):
     body: bytes
 
 
-class _Failure(msgspec.Struct):
-    code: int = 0
-    err_code: int = 0
-    description: str = ""
+class Tail(msgspec.Struct, frozen=True):
+    """A journal's entries past a snapshot, as a backup holds them."""
+
+    after: int
+    entries: list[bytes]
 
 
-class _Extent(msgspec.Struct):
-    last_seq: int = 0
-
-
-class _Stored(msgspec.Struct):
-    data: str = ""
-
-
-class _Answer(msgspec.Struct):
-    error: _Failure | None = None
-    seq: int = 0
-    state: _Extent | None = None
-    message: _Stored | None = None
-
-
-_decode_answer = msgspec.json.Decoder(_Answer).decode
 _decode_entry = msgspec.msgpack.Decoder(Entry).decode
 
 
 class Journal:
-    def __init__(self, link: Link, owner: Address, folder: Path) -> None:
-        self.sequence = 0
-        self._link = link
+    def __init__(self, link: Link, owner: Address, folder: Path, replicas: int = 1) -> None:
+        # The last entry read or written, and the last that ended a batch.
+        self.sequence = self.settled = 0
+        self._stream = Stream(link, owner.stream, owner.journal, replicas, _TIMEOUT_SECONDS)
         self._owner = owner
+        self._restored = folder / TAIL_FILE
         self._writer = os.urandom(8)
+        self._parts: list[bytes] = []
         self._high_water = os.open(folder / "high-water", os.O_RDWR | os.O_CREAT, 0o600)
 
-    async def take_over(self, after: int) -> AsyncIterator[bytes]:
-        """Yields each batch past sequence `after`, and then is the only writer."""
-        known = max(after, int.from_bytes(os.pread(self._high_water, 8, 0)))
-        self.sequence = after
-        parts: list[bytes] = []
+    async def open(self, after: int) -> None:
+        """Reading will start past sequence `after`."""
+        if self._restored.exists():
+            await self._refill(msgspec.msgpack.decode(self._restored.read_bytes(), type=Tail))
+            self._restored.unlink()
+        self.sequence = self.settled = after
+        if not self._known() and await self._stream.extent() is None:
+            await self._create(0)
+
+    async def follow(self) -> AsyncIterator[bytes]:
+        """Yields each batch that has been added since the last call."""
+        last = await self._last_sequence()
+        async for stored in self._read_through(last):
+            entry = self._checked(stored)
+            # Parts left by a writer that died before its last one are dropped here.
+            self._parts[entry.part :] = [entry.body]
+            if len(self._parts) == entry.parts:
+                self.settled = self.sequence
+                if entry.body:
+                    yield b"".join(self._parts)
+        self._parts = self._parts if self.settled < self.sequence else []
+        os.pwrite(self._high_water, self.sequence.to_bytes(8), 0)
+
+    async def take_over(self) -> AsyncIterator[bytes]:
+        """Yields each batch that is left, and then is the only writer."""
         while True:
-            last = await self._last_sequence(may_create=known == 0)
-            if last < known:
-                raise self._damaged(f"ends at entry {last}, but {known} were written")
-            while self.sequence < last:
-                window = range(self.sequence + 1, min(last, self.sequence + _READ_AHEAD) + 1)
-                for stored in await asyncio.gather(*map(self._read, window)):
-                    self.sequence += 1
-                    entry = self._checked(stored)
-                    # Parts left by a writer that died before its last one are dropped here.
-                    parts[entry.part :] = [entry.body]
-                    if len(parts) == entry.parts and entry.body:
-                        yield b"".join(parts)
-            try:
+            async for batch in self.follow():
+                yield batch
+            with suppress(FencedError):  # the last writer's final publish landed while we read
                 await self.append(b"")
                 return
-            except FencedError:
-                continue  # the last writer's final publish landed while we read
+
+    async def tail(self, after: int) -> Tail:
+        self.sequence, entries = after, []
+        async for stored in self._read_through(await self._last_sequence()):
+            self._checked(stored)
+            entries.append(stored)
+        return Tail(after, entries)
 
     async def append(self, batch: bytes) -> None:
         """Returns once the batch is on disk, however long the bus is away."""
@@ -111,12 +114,13 @@ class Journal:
             entry = Entry(FORMAT, self._writer, part, len(pieces), zlib.crc32(piece), piece)
             await self._publish(msgspec.msgpack.encode(entry))
             self.sequence += 1
+        self.settled = self.sequence
         os.pwrite(self._high_water, self.sequence.to_bytes(8), 0)
 
     async def purge_through(self, sequence: int) -> None:
         # The server takes 0, 1 or a number past the end to mean everything.
         if 0 < sequence < self.sequence:
-            await self._call("PURGE", {"seq": sequence + 1})
+            await self._stream.purge_before(sequence + 1)
 
     def close(self) -> None:
         os.close(self._high_water)
@@ -126,40 +130,59 @@ class Journal:
         headers = {"Nats-Expected-Last-Sequence": str(self.sequence)}
         reported = ""
         while True:
-            answer = await self._ask(self._owner.journal, payload, headers)
-            if answer.error is None and answer.seq == self.sequence + 1:
+            answer = await self._stream.offer(self._owner.journal, payload, headers)
+            if answer is None:
+                # Silence may mean that the stream is gone, which no retry will cure.
+                await self._last_sequence()
+            elif answer.error is None and answer.seq == self.sequence + 1:
                 return
-            if answer.error is None or answer.error.err_code in _WRONG_SEQUENCE:
-                # An earlier try of ours that timed out may be what is in the way.
-                stored = await self._read(self.sequence + 1)
-                if stored == payload:
+            elif answer.error is None or answer.error.err_code in WRONG_SEQUENCE:
+                # An earlier try of ours that timed out may be what is in the way, or still on its way.
+                stored = await self._stream.read(seq=self.sequence + 1)
+                if stored and stored[1] == payload:
                     return
+                if stored or await self._last_sequence() > self.sequence + 1:
+                    raise FencedError(f"another {self._owner.role} has taken over the journal")
+            else:
+                if reported != answer.error.description:
+                    reported = answer.error.description
+                    log.error("the journal refuses writes; waiting", cause=reported)
+                await anyio.sleep(10 * RETRY_SECONDS)
+            await anyio.sleep(RETRY_SECONDS)
+
+    def _known(self) -> int:
+        return max(self.sequence, int.from_bytes(os.pread(self._high_water, 8, 0)))
+
+    async def _last_sequence(self) -> int:
+        known = self._known()
+        if (extent := await self._stream.extent()) is None:
+            raise self._damaged("is missing")
+        if extent.last_seq < known:
+            raise self._damaged(f"ends at entry {extent.last_seq}, but {known} were written")
+        return extent.last_seq
+
+    async def _create(self, after: int) -> None:
+        await self._stream.create(discard="new", deny_delete=True, first_seq=after + 1 if after else 0)
+
+    async def _refill(self, tail: Tail) -> None:
+        """Where the pool lives on, as when one host of three is replaced, the stream has all of it."""
+        if (extent := await self._stream.extent()) is None:
+            await self._create(tail.after)
+        self.sequence = max(tail.after, extent.last_seq if extent else 0)
+        for stored in tail.entries[self.sequence - tail.after :]:
+            await self._publish(stored)
+            self.sequence += 1
+
+    async def _read_through(self, last: int) -> AsyncIterator[bytes]:
+        while self.sequence < last:
+            window = range(self.sequence + 1, min(last, self.sequence + _READ_AHEAD) + 1)
+            for stored in await asyncio.gather(*(self._stream.read(seq=number) for number in window)):
+                self.sequence += 1
                 if stored is None:
-                    raise self._damaged(f"no longer ends at entry {self.sequence}")
-                raise FencedError(f"another {self._owner.role} has taken over the journal")
-            if reported != answer.error.description:
-                reported = answer.error.description
-                log.error("the journal refuses writes; waiting", cause=reported)
-            await anyio.sleep(10 * _RETRY_SECONDS)
+                    raise self._damaged(f"lacks entry {self.sequence}")
+                yield stored[1]
 
-    async def _last_sequence(self, may_create: bool) -> int:
-        answer = await self._call("INFO", {})
-        if answer.error and answer.error.err_code == _NO_STREAM:
-            if not may_create:
-                raise self._damaged("is missing")
-            config = {"name": self._owner.stream, "subjects": [self._owner.journal], "storage": "file"}
-            answer = await self._call("CREATE", {**config, "discard": "new", "deny_delete": True})
-        if answer.state is None:
-            raise RoostError(f"cannot open the journal: {answer.error and answer.error.description}")
-        return answer.state.last_seq
-
-    async def _read(self, sequence: int) -> bytes | None:
-        answer = await self._call("MSG.GET", {"seq": sequence})
-        return base64.b64decode(answer.message.data) if answer.message else None
-
-    def _checked(self, stored: bytes | None) -> Entry:
-        if stored is None:
-            raise self._damaged(f"lacks entry {self.sequence}")
+    def _checked(self, stored: bytes) -> Entry:
         try:
             entry = _decode_entry(stored)
         except msgspec.DecodeError:
@@ -169,24 +192,6 @@ class Journal:
         if entry.checksum != zlib.crc32(entry.body):
             raise self._damaged(f"has a corrupt entry {self.sequence}")
         return entry
-
-    async def _call(self, verb: str, arguments: dict[str, object]) -> _Answer:
-        subject = f"$JS.API.STREAM.{verb}.{self._owner.stream}"
-        while (answer := await self._ask(subject, msgspec.json.encode(arguments))).error:
-            if answer.error.code != 503:
-                break
-            await anyio.sleep(_RETRY_SECONDS)
-        return answer
-
-    async def _ask(self, subject: str, payload: bytes, headers: dict[str, str] | None = None) -> _Answer:
-        while True:
-            bus = await self._link.bus()
-            if (reply := await bus.exchange(subject, payload, _TIMEOUT_SECONDS, headers)) is not None:
-                return _decode_answer(reply)
-            if headers:
-                # Silence may mean that the stream is gone, which no retry will cure.
-                await self._last_sequence(may_create=False)
-            await anyio.sleep(_RETRY_SECONDS)
 
     def _damaged(self, how: str) -> RoostError:
         return RoostError(f"the {self._owner.role}'s journal {how}. {_ADVICE}")

@@ -1,16 +1,19 @@
 """A state that survives: the last snapshot, plus the events journalled since."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, Generic, TypeVar
 
+import anyio
 import msgspec
 import structlog
 
 from roost.runtime.daemon import Daemon
 from roost.runtime.journal import Journal
+from roost.runtime.lease import LOOK_SECONDS, Lease
 from roost.runtime.snapshots import Snapshots
 from roost.wire.errors import RoostError
+from roost.wire.host import Ready
 
 State = TypeVar("State", bound=msgspec.Struct)
 
@@ -25,11 +28,13 @@ class Ledger(Generic[State]):
     state: State
 
     def __init__(self, daemon: Daemon[Any], kind: type[State], event_kinds: Any) -> None:
+        self._daemon = daemon
         self._kind = kind
         self._decode_batch = msgspec.msgpack.Decoder(list[event_kinds]).decode
         self._encode = msgspec.msgpack.Encoder().encode
-        self._journal = Journal(daemon.link, daemon.address, daemon.folder)
+        self._journal = Journal(daemon.link, daemon.address, daemon.folder, daemon.replicas)
         self._snapshots = Snapshots(daemon.folder)
+        self._snapshots.drop_drafts()
         self._snapshot_sequence = self._snapshot_bytes = self._backlog_bytes = 0
         # The pid of the process that is writing a snapshot, and the sequence it includes.
         self._writing: tuple[int, int] | None = None
@@ -39,7 +44,9 @@ class Ledger(Generic[State]):
         apply: Callable[[State, Any], object],
         keep_up: Callable[[State, bool], bool] = lambda state, sync: True,
     ) -> State:
-        """A standby calls `keep_up` after each read of the journal, to fill what it stores beside the state.
+        """Returns once this host leads. Until then it is a standby, which follows the journal.
+
+        A standby calls `keep_up` after each read of the journal, to fill what it stores beside the state.
 
         With `sync` that must be on disk, as a snapshot follows. It returns whether it succeeded.
         """
@@ -47,12 +54,15 @@ class Ledger(Generic[State]):
         self._snapshot_bytes = len(body)
         try:
             self.state = msgspec.msgpack.decode(body, type=self._kind) if body else self._kind()
-            async for batch in self._journal.take_over(self._snapshot_sequence):
-                self._backlog_bytes += len(batch) + _BATCH_COST_BYTES
-                for event in self._decode_batch(batch):
-                    apply(self.state, event)
+            del body
+            await self._journal.open(self._snapshot_sequence)
+            if lease := self._daemon.lease:
+                await self._stand_by(lease, apply, keep_up)
+            await self._replay(self._journal.take_over(), apply)
         except msgspec.ValidationError as error:
             raise RoostError(f"the stored state is from a later release of Roost: {error}") from None
+        if lease:
+            await self._daemon.link.take_place(lease.trusted)
         log.info("recovered", snapshot=self._snapshot_sequence, sequence=self._journal.sequence)
         return self.state
 
@@ -69,7 +79,7 @@ class Ledger(Generic[State]):
 
     def begin_snapshot(self) -> None:
         """Call it with everything committed. A forked copy does the work, so the service goes on."""
-        sequence = self._journal.sequence
+        sequence = self._journal.settled
         if (pid := os.fork()) == 0:
             code = 1
             try:
@@ -96,6 +106,9 @@ class Ledger(Generic[State]):
         previous, self._snapshot_sequence = self._snapshot_sequence, sequence
         self._snapshot_bytes = self._snapshots.size(sequence)
         self._snapshots.drop_before(previous)
+        if lease := self._daemon.lease:
+            await lease.need(previous)
+            previous = min(previous, await lease.least_needed())
         await self._journal.purge_through(previous)
 
     async def close(self) -> None:
@@ -104,3 +117,26 @@ class Ledger(Generic[State]):
             self.begin_snapshot()
             await self.collect_snapshot(wait=True)
         self._journal.close()
+
+    async def _stand_by(
+        self, lease: Lease, apply: Callable[[State, Any], object], keep_up: Callable[[State, bool], bool]
+    ) -> None:
+        await lease.open(self._snapshots.oldest())
+        told = False
+        while True:
+            await self._replay(self._journal.follow(), apply)
+            await self.collect_snapshot()
+            if keep_up(self.state, self.snapshot_due) and self.snapshot_due:
+                self.begin_snapshot()
+            if await lease.try_to_lead():
+                return self._daemon.lead()
+            if not told:
+                self._daemon.tell_master(Ready(standby=True))
+                told = True
+            await anyio.sleep(LOOK_SECONDS)
+
+    async def _replay(self, batches: AsyncIterator[bytes], apply: Callable[[State, Any], object]) -> None:
+        async for batch in batches:
+            self._backlog_bytes += len(batch) + _BATCH_COST_BYTES
+            for event in self._decode_batch(batch):
+                apply(self.state, event)

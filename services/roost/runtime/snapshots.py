@@ -20,6 +20,8 @@ class Snapshots:
     def __init__(self, folder: Path) -> None:
         self._folder = folder / "snapshots"
         self._folder.mkdir(exist_ok=True)
+
+    def drop_drafts(self) -> None:
         for draft in self._folder.glob("*.new"):
             draft.unlink()
 
@@ -40,6 +42,10 @@ class Snapshots:
 
     def write(self, sequence: int, body: bytes) -> None:
         replace_durably(self._path(sequence), _HEADER.pack(FORMAT, zlib.crc32(body)) + body)
+
+    def oldest(self) -> int:
+        """The sequence past which the journal is needed if the newest snapshot turns out damaged."""
+        return ([0, 0, *self._sequences()])[-2]
 
     def size(self, sequence: int) -> int:
         return self._path(sequence).stat().st_size

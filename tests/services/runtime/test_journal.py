@@ -34,7 +34,8 @@ async def daemon(server, tmp_path):
 
 async def opened(daemon):
     journal = Journal(daemon.link, SCHEDD, daemon.folder)
-    return journal, [batch async for batch in journal.take_over(0)]
+    await journal.open(0)
+    return journal, [batch async for batch in journal.take_over()]
 
 
 async def test_batches_of_any_size_survive_the_server_being_killed(daemon, server):

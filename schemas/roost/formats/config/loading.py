@@ -26,12 +26,13 @@ def load_config(
     path: Path | None,
     *,
     defaults: Mapping[str, str] = {},
+    beneath: Path | None = None,
     overrides: Mapping[str, str] = {},
     environ: Mapping[str, str],
     subsystem: str | None = None,
     local_name: str | None = None,
 ) -> Config:
-    """Later sources win: built-in macros, defaults, the files, `_CONDOR_` variables, overrides.
+    """Later sources win: built-in macros, defaults, `beneath`, the files, `_CONDOR_` variables, overrides.
 
     `LOCAL_NAME.X` hides `SUBSYSTEM.X`, which hides `X`, whichever source each comes from.
     Relative paths in any of the files start from the folder of the first.
@@ -45,8 +46,8 @@ def load_config(
     for name, value in defaults.items():
         macros.define(name, value)
     loader = _Loader(macros)
-    if path:
-        loader.read(read_file(path), str(path))
+    for file in filter(None, (beneath, path)):
+        loader.read(read_file(file), str(file))
     loader.read_local_sources()
     for variable, value in environ.items():
         if (found := _VARIABLE.fullmatch(variable)) and not _JOB_VARIABLE.fullmatch(found[1]):

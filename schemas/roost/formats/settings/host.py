@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from roost.formats.config import Config
 from roost.formats.errors import FormatError, excerpt
 from roost.formats.settings.advice import Advice, review
@@ -27,23 +29,29 @@ class HostSettings(NamedTuple):
     workflows: WorkflowSettings
     shadow: ShadowSettings
     machines: dict[str, MachineSettings]
+    # For the startd that runs a user's local jobs in a shared pool.
+    local_machine: MachineSettings
     # Workers that get a login, and that something other than the master starts.
     extra_workers: list[str]
     advice: list[Advice]
 
 
-def read_host_settings(load: Loader, workers: int, leftovers: tuple[str, ...] = ()) -> HostSettings:
-    """`leftovers` are workers of an earlier start that still have jobs."""
+def read_host_settings(load: Loader, workers: int | list[str], leftovers: tuple[str, ...] = ()) -> HostSettings:
+    """`workers` is how many, or their names. `leftovers` are workers of an earlier start that still have jobs."""
     others = [load(name, None) for name in ("MASTER", "SCHEDD", "NEGOTIATOR", "DAGMAN", "SHADOW", "SUBMIT")]
     master, schedd, negotiator, dagman, shadow, submit = others
-    own = (
-        [master.get("HOSTNAME") or "localhost"] if workers == 1 else [f"node{n + 1}" for n in range(workers)]
-    )
+    own = workers if isinstance(workers, list) else [f"node{n + 1}" for n in range(workers)]
+    if workers == 1:
+        own = [master.get("HOSTNAME") or "localhost"]
     extra = master.words("EXTRA_WORKERS")
     for name in (*own, *extra):
         if not _MACHINE_NAME.fullmatch(name):
             raise FormatError(f"{excerpt(name)} cannot be a machine's name", master.location("EXTRA_WORKERS"))
     startds = {name: load("STARTD", name) for name in (*own, *leftovers)}
+    machines = {name: read_machine_settings(config) for name, config in startds.items()}
+    # A host without workers still checks the settings that the pool's workers will get.
+    startds = startds or {"": load("STARTD", None)}
+    any_machine = next(iter(machines.values()), None) or read_machine_settings(startds[""])
     # Settings for submit files are checked, and counted as read, by using them.
     trial = {"executable": "/bin/sh", "getenv": "true", "max_retries": "1", "transfer_executable": "false"}
     if submit.boolean("SUBMIT_ALLOW_GETENV") is False:
@@ -54,7 +62,8 @@ def read_host_settings(load: Loader, workers: int, leftovers: tuple[str, ...] = 
         read_match_settings(negotiator),
         read_workflow_settings(dagman),
         read_shadow_settings(shadow),
-        {name: read_machine_settings(config) for name, config in startds.items()},
+        machines,
+        replace(any_machine, slots=[], cron=[], execute=None, shared_pool=True),
         extra,
         [],
     )

@@ -1,0 +1,1 @@
+"""The registrar without I/O."""
