@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -37,6 +38,11 @@ def until(condition, timeout=30):
     return value
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 def is_alive(pid):
     with suppress(psutil.NoSuchProcess):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
@@ -56,6 +62,9 @@ def logged_events(path):
 
 
 class RealPool:
+    # What each command is run under.
+    prefix = ()
+
     def __init__(self, folder):
         self.home, self.work = folder / "home", folder / "work"
         self.work.mkdir(parents=True)
@@ -71,13 +80,17 @@ class RealPool:
         self.home.mkdir(exist_ok=True)
         (self.home / "roost.conf").write_text(text)
 
-    def roost(self, *arguments, code=0, input=None):
+    def run(self, *arguments, input=None):
         feed = {"stdin": subprocess.DEVNULL} if input is None else {"input": input}
-        command = [ROOST, *map(str, arguments)]
+        command = [*self.prefix, ROOST, *map(str, arguments)]
         done = subprocess.run(
             command, cwd=self.work, env=self.environment, capture_output=True, text=True, **feed
         )
         assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def roost(self, *arguments, code=0, input=None):
+        done = self.run(*arguments, input=input)
         assert done.returncode == code, done.stdout + done.stderr
         return done
 
@@ -87,8 +100,8 @@ class RealPool:
             [ROOST, *map(str, arguments)], cwd=self.work, env=self.environment, text=True, **pipes
         )
 
-    def json(self, verb, *arguments, code=0):
-        return json.loads(self.roost(verb, "--json", *arguments, code=code).stdout)
+    def json(self, verb, *arguments, **options):
+        return json.loads(self.roost(verb, "--json", *arguments, **options).stdout)
 
     @cached_property
     def sdk(self):
@@ -167,5 +180,5 @@ class RealPool:
         finally:
             for process in self.processes():
                 process.kill()
-        for log in self.home.glob("logs/*.log"):
+        for log in self.home.glob("**/logs/*.log"):
             assert "Traceback" not in log.read_text(), log.read_text()[-4000:]

@@ -19,7 +19,9 @@ def backup_command(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
     back_up(Home.locate(), options.file)
     size = options.file.stat().st_size
-    print_json({"bytes": size}) if options.json else print(f"Saved the pool in {options.file} ({size:,} bytes).")
+    print_json({"bytes": size}) if options.json else print(
+        f"Saved the pool in {options.file} ({size:,} bytes)."
+    )
     return 0
 
 

@@ -68,7 +68,9 @@ def _push(file: Path, as_json: bool) -> int:
     if as_json:
         print_json({"revision": revision})
     else:
-        print(f"The pool's configuration is at revision {revision}; `roost status` shows which workers have it.")
+        print(
+            f"The pool's configuration is at revision {revision}; `roost status` shows which workers have it."
+        )
     return 0
 
 

@@ -32,7 +32,9 @@ def up_command(arguments: list[str]) -> int:
     running = master.is_running()
     options, launch = _parse_launch(parser, arguments, home, running)
     if running and launch != last_launch(home):
-        raise RefusedError(f"Roost is already running in {home.root} with other options; `roost restart` takes them")
+        raise RefusedError(
+            f"Roost is already running in {home.root} with other options; `roost restart` takes them"
+        )
     if not (options.detach or running):
         command = master.command(launch)
         os.execv(command[0], command)
@@ -61,7 +63,9 @@ def restart_command(arguments: list[str]) -> int:
 def _parse_launch(
     parser: ArgumentParser, arguments: list[str], home: Home, running: bool
 ) -> tuple[Namespace, Launch]:
-    parser.add_argument("--workers", type=whole_number(0, _MAX_WORKERS), metavar="N", help="named node1 to nodeN")
+    parser.add_argument(
+        "--workers", type=whole_number(0, _MAX_WORKERS), metavar="N", help="named node1 to nodeN"
+    )
     parser.add_argument("--cpus", type=whole_number(1), metavar="N", help="for each worker")
     parser.add_argument("--memory", type=whole_number(1), metavar="MB", help="for each worker")
     parser.add_argument(
@@ -82,7 +86,9 @@ def _parse_launch(
     if not (workers or network):
         parser.error("a personal pool needs a worker; give --workers 1")
     overrides = last.overrides if running and not overrides else overrides
-    return options, Launch(workers, options.cpus or last.cpus, options.memory or last.memory_mb, overrides, network)
+    return options, Launch(
+        workers, options.cpus or last.cpus, options.memory or last.memory_mb, overrides, network
+    )
 
 
 def down_command(arguments: list[str]) -> int:
@@ -110,7 +116,9 @@ def down_command(arguments: list[str]) -> int:
 
 def ps_command(arguments: list[str]) -> int:
     parser = parser_for("ps", "List Roost's processes on this host.", "", "--json", "--check")
-    parser.add_argument("--check", action="store_true", help="fail, and say why, unless all of them are ready")
+    parser.add_argument(
+        "--check", action="store_true", help="fail, and say why, unless all of them are ready"
+    )
     options = parser.parse_args(arguments)
     master = Master(Home.locate())
     if options.check and (trouble := master.trouble()):

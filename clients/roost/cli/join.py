@@ -14,12 +14,15 @@ from roost.formats.macros import read_file
 from roost.formats.settings.sources import home_config, last_launch
 from roost.wire.membership import Token
 
-_SHOWN = {"user": ("UID_DOMAIN", "FILESYSTEM_DOMAIN"), "worker": ("UID_DOMAIN", "FILESYSTEM_DOMAIN", "EXECUTE")}
+_SHOWN = {
+    "user": ("UID_DOMAIN", "FILESYSTEM_DOMAIN"),
+    "worker": ("UID_DOMAIN", "FILESYSTEM_DOMAIN", "EXECUTE"),
+}
 
 
 def join_command(arguments: list[str]) -> int:
     about = (
-        "Make this machine a worker, or this account a user, of the pool that a token is from, and start Roost.\n"
+        "Make this machine a worker, or this account a user, of a token's pool, and start Roost.\n"
         "Without TOKEN or --file it is read from standard input, which keeps it out of the list of processes."
     )
     parser = parser_for("join", about, "", "< token", "--file /run/secrets/token --no-start")
@@ -35,16 +38,24 @@ def join_command(arguments: list[str]) -> int:
     if options.if_needed and (home.worker_file if token.kind == "worker" else home.user_file).exists():
         return 0
     if token.reusable and options.token not in (None, "-"):
-        parser.error("other accounts can read a command line; give a reusable token by --file or standard input")
+        parser.error(
+            "other accounts can read a command line; give a reusable token by --file or standard input"
+        )
     if options.name and not token.reusable:
         parser.error("this token has the name in it; --name goes with a reusable one")
     address = asyncio.run(join(home, token, options.name, options.execute)).credentials.address
-    config = home_config(home, last_launch(home), "STARTD" if token.kind == "worker" else "SUBMIT", address.name)
+    config = home_config(
+        home, last_launch(home), "STARTD" if token.kind == "worker" else "SUBMIT", address.name
+    )
     settings = {name: value for name in _SHOWN[token.kind] if (value := config.get(name))}
     if options.json:
         print_json({"kind": token.kind, "name": address.name, "settings": settings})
     else:
-        print(f"Joined as the {token.kind} {address.name}.", *(f"  {n} = {v}" for n, v in settings.items()), sep="\n")
+        print(
+            f"Joined as the {token.kind} {address.name}.",
+            *(f"  {n} = {v}" for n, v in settings.items()),
+            sep="\n",
+        )
         print("Jobs' files are transferred between hosts whose FILESYSTEM_DOMAIN differs.", flush=True)
     if not options.no_start:
         master = Master(home, tell)

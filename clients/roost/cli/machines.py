@@ -114,7 +114,8 @@ def mind_running_jobs(machines: set[str], haste: Haste | None) -> None:
     try:
         ads = with_pool(
             lambda pool: pool.jobs(
-                constraint="CurrentHosts > 0 && IsWorkflow =!= true", attributes=["ClusterId", "ProcId", "RemoteHost", "AllRemoteHosts"]
+                constraint="CurrentHosts > 0 && IsWorkflow =!= true",
+                attributes=["ClusterId", "ProcId", "RemoteHost", "AllRemoteHosts"],
             )
         )
     except UnreachableError as error:

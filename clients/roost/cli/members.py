@@ -21,12 +21,16 @@ _AFTER_REMOVAL = {
 def user_command(arguments: list[str]) -> int:
     about = _ACTIONS.format("in one home. NAME is the Unix account that their jobs run under")
     parser = parser_for("user", about, "add alice", "add ops --admin", "remove alice", "list")
-    parser.add_argument("--admin", action="store_true", help="may control every job, the machines and the pool")
+    parser.add_argument(
+        "--admin", action="store_true", help="may control every job, the machines and the pool"
+    )
     options = _parse(parser, arguments)
     if options.action != "add":
         return _list_or_remove("user", options)
     lifetime = options.expires or membership.TOKEN_SECONDS
-    token = with_pool(lambda pool: membership.add_user(pool, options.name, admin=options.admin, lifetime=lifetime))
+    token = with_pool(
+        lambda pool: membership.add_user(pool, options.name, admin=options.admin, lifetime=lifetime)
+    )
     return _print_token(options, token, f"{options.name} runs `roost join` with this token. It works once")
 
 
@@ -44,7 +48,7 @@ def worker_command(arguments: list[str]) -> int:
         lambda pool: membership.add_worker(pool, options.name, reusable=options.reusable, lifetime=lifetime)
     )
     if options.reusable:
-        use = f"Each machine runs `roost join --file FILE`. `roost worker remove {options.name}` voids the token"
+        use = f"Machines join with `roost join --file FILE`, until `roost worker remove {options.name}`"
         return _print_token(options, token, use)
     return _print_token(options, token, f"Run `roost join` with this token on {options.name}. It works once")
 
@@ -53,7 +57,10 @@ def _parse(parser: ArgumentParser, arguments: list[str]) -> Namespace:
     parser.add_argument("action", choices=("add", "remove", "list"))
     parser.add_argument("name", nargs="?", metavar="NAME")
     parser.add_argument(
-        "--expires", type=seconds, metavar="S", help="the token's life; a week by default, for ever if reusable"
+        "--expires",
+        type=seconds,
+        metavar="S",
+        help="the token's life; a week by default, for ever if reusable",
     )
     options = parser.parse_intermixed_args(arguments)
     if (options.name is None) != (options.action == "list"):
@@ -87,7 +94,13 @@ def _list_or_remove(kind: Kind, options: Namespace) -> int:
         print(f"No {kind} has joined or been invited.")
     else:
         rows = [
-            [m.name, m.state, "admin" * m.admin, m.through, duration(m.expires_in_seconds) if m.expires_in_seconds else ""]
+            [
+                m.name,
+                m.state,
+                "admin" * m.admin,
+                m.through,
+                duration(m.expires_in_seconds) if m.expires_in_seconds else "",
+            ]
             for m in found
         ]
         print_table(("NAME", "STATE", "RIGHTS", "THROUGH", "EXPIRES IN"), rows)

@@ -24,14 +24,20 @@ def add_network(parser: ArgumentParser) -> None:
     add_address("--advertise", type=str, help="the address that members dial")
     add_address("--peers", nargs="+", help="all three or five control hosts")
     add_address("--bus", nargs="+", help="use a site's own NATS servers; see `roost bus`")
-    group.add_argument("--key", type=Path, metavar="FILE", help="32 or more random bytes that control hosts share")
+    group.add_argument(
+        "--key", type=Path, metavar="FILE", help="32 or more random bytes that control hosts share"
+    )
     group.add_argument("--cert", type=_file, metavar="FILE", help="the site's certificate for this host")
     group.add_argument("--cert-key", type=_file, metavar="FILE", help="that certificate's private key")
-    group.add_argument("--ca", type=_file, metavar="FILE", help="the site's authority, if the system lacks it")
+    group.add_argument(
+        "--ca", type=_file, metavar="FILE", help="the site's authority, if the system lacks it"
+    )
     group.add_argument("--personal", action="store_true", help="stop sharing")
 
 
-def chosen_network(parser: ArgumentParser, options: Namespace, home: Home, last: Network | None) -> Network | None:
+def chosen_network(
+    parser: ArgumentParser, options: Namespace, home: Home, last: Network | None
+) -> Network | None:
     given = [name for name in _OPTIONS if getattr(options, name)]
     if not given:
         return None if options.personal else last
@@ -40,7 +46,9 @@ def chosen_network(parser: ArgumentParser, options: Namespace, home: Home, last:
     if options.personal or bool(options.listen) == bool(options.bus):
         parser.error("give one of --listen, --bus and --personal")
     if options.bus and (stray := set(given) - {"bus", "ca", "key"}):
-        parser.error(f"--{stray.pop().replace('_', '-')} is about Roost's own server, and does not go with --bus")
+        parser.error(
+            f"--{stray.pop().replace('_', '-')} is about Roost's own server, and does not go with --bus"
+        )
     if bool(options.cert) != bool(options.cert_key) or (options.ca and not (options.cert or options.bus)):
         parser.error("--cert and --cert-key go together, and --ca with them or with --bus")
     if options.bus:
@@ -66,7 +74,9 @@ def pool_key(home: Home, file: Path | None) -> PoolKey:
         with file.open("rb") as given:
             secret = given.read(_MAX_KEY_BYTES + 1)
         if not KEY_BYTES <= len(secret) <= _MAX_KEY_BYTES:
-            raise RefusedError(f"{file} will not do as a key, which has {KEY_BYTES} to {_MAX_KEY_BYTES} random bytes")
+            raise RefusedError(
+                f"{file} will not do as a key, which has {KEY_BYTES} to {_MAX_KEY_BYTES} random bytes"
+            )
     if not home.key_file.exists():
         with open(os.open(home.key_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as kept:
             kept.write(secret)

@@ -1,15 +1,17 @@
 """roost status"""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import groupby
 
 from roost.classad import ClassAd, format_ad
 from roost.cli.connection import with_pool
 from roost.cli.options import add_selection, parser_for
-from roost.cli.output import print_ads, print_table
+from roost.cli.output import plain, print_ads, print_table
 from roost.client.pool import AsyncPool
-from roost.formats.units import counted, size
-from roost.wire.errors import RefusedError
+from roost.client.upkeep import machines_set_aside
+from roost.formats.units import counted, duration, size
+from roost.wire.errors import RefusedError, UnreachableError
 
 _AMOUNTS = ("Cpus", "Memory", "GPUs")
 _ATTRIBUTES = (
@@ -30,7 +32,12 @@ def status_command(arguments: list[str]) -> int:
     options = parser.parse_intermixed_args(arguments)
     names = None if options.json or options.long else _ATTRIBUTES
 
+    set_aside = []
+
     async def ask(pool: AsyncPool) -> list[ClassAd]:
+        if names:
+            with suppress(UnreachableError):
+                set_aside.extend(await machines_set_aside(pool))
         slots = await pool.slots(options.ids or None, constraint=options.constraint, attributes=names)
         if options.constraint and names and not options.slots:
             # A machine's row sums all its slots, and not only those that matched.
@@ -52,6 +59,10 @@ def status_command(arguments: list[str]) -> int:
         )
     else:
         _print_machines([list(own) for _, own in groupby(slots, lambda slot: slot["Machine"])])
+    for found in set_aside:
+        whom = f"{found.owner or 'everyone'} for another {duration(found.seconds_left)}"
+        print(plain(f"{found.machine} is set aside for {whom}: {found.reason}."), end=" ")
+        print(f"`roost undrain {found.machine}` takes it back.")
     return 0
 
 
@@ -90,7 +101,9 @@ def _setup(machine: ClassAd) -> tuple[str, str]:
     if "ConfigRevision" not in machine:
         return "", ""
     own = len(str(machine.get("ConfigOverrides", "")).split())
-    return str(machine.get("RoostVersion", "")), f"rev {machine['ConfigRevision']}" + f" + {own} own" * bool(own)
+    return str(machine.get("RoostVersion", "")), f"rev {machine['ConfigRevision']}" + f" + {own} own" * bool(
+        own
+    )
 
 
 def _state(machine: ClassAd, jobs: int) -> str:

@@ -31,7 +31,7 @@ class Manifest(msgspec.Struct, frozen=True):
 
 
 def back_up(home: Home, destination: Path) -> None:
-    """The pool runs on meanwhile. The file holds every job's environment and the pool's key, so it is private."""
+    """The pool runs on. The file holds jobs' environments and the pool's key, so it is private."""
     master = Master(home)
     master.processes()
     if not destination.absolute().parent.is_dir():
@@ -76,7 +76,14 @@ def _unpack(source: Path, staged: Home) -> Manifest:
                 archive.extractall(staged.root, filter="data")
                 plain.read()  # the checksum is at the very end
             manifest = msgspec.json.decode((staged.root / _MANIFEST).read_bytes(), type=Manifest)
-        except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error, FileNotFoundError, msgspec.DecodeError) as error:
+        except (
+            tarfile.TarError,
+            gzip.BadGzipFile,
+            EOFError,
+            zlib.error,
+            FileNotFoundError,
+            msgspec.DecodeError,
+        ) as error:
             raise RefusedError(f"{source} is not a whole backup of a pool: {error}") from None
     if manifest.format > FORMAT:
         raise RefusedError(f"{source} is from Roost {manifest.release}, which is later than this one")

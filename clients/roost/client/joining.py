@@ -47,7 +47,9 @@ async def join(home: Home, token: Token, name: str | None = None, execute: Path 
 
 def _check_room(home: Home, token: Token) -> None:
     if not home.joined and (home.launch_file.exists() or Master(home).is_running()):
-        raise RefusedError(f"{home.root} holds a pool of its own; set ROOST_HOME to another folder, and join there")
+        raise RefusedError(
+            f"{home.root} holds a pool of its own; set ROOST_HOME to another folder, and join there"
+        )
     if home.joined and (path := home.worker_file if token.kind == "worker" else home.user_file).exists():
         raise RefusedError(f"this home has a {token.kind}'s login already; to replace it, delete {path}")
     if any(joined.credentials.trust != token.trust for joined in memberships(home)):
@@ -73,7 +75,11 @@ async def _enrol(token: Token, request: Enrol) -> Enrolled:
             bus = await Bus.connect(token.credentials())
         except RefusedError as error:
             withdrawn = "refused the login" in str(error)
-            raise RefusedError("the pool does not know this token; it may have been withdrawn") if withdrawn else error from None
+            raise (
+                RefusedError("the pool does not know this token; it may have been withdrawn")
+                if withdrawn
+                else error
+            ) from None
         try:
             return await bus.request(REGISTRAR, request, Enrolled, PATIENCE_SECONDS)
         except UnreachableError:

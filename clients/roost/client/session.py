@@ -91,7 +91,9 @@ class Session:
     async def _connect_as_member(self) -> Bus:
         """Never NoPoolError, which would have a personal pool started here."""
         if (joined := read_membership(self.home.user_file)) is None:
-            raise UnreachableError(f"{self.home.root} has no user's login; `roost join` takes a user's token too")
+            raise UnreachableError(
+                f"{self.home.root} has no user's login; `roost join` takes a user's token too"
+            )
         self.host, self.shared = self.home.host, True
         # One of several servers may be up while the registrar moves to it.
         patient = self._has_connected or len(joined.credentials.servers) > 1

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple, Self
 
-
 _HOST = re.sub(r"[^\w.-]", "_", socket.gethostname(), flags=re.ASCII)
 
 

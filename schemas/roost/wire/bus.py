@@ -89,8 +89,10 @@ class Bus:
                 task.cancel()
             for bus in buses:
                 bus._client.abort()
-        raise refusal if isinstance(refusal, RoostError) else NoPoolError(
-            f"no pool answers at {', '.join(credentials.servers)}"
+        raise (
+            refusal
+            if isinstance(refusal, RoostError)
+            else NoPoolError(f"no pool answers at {', '.join(credentials.servers)}")
         )
 
     async def close(self) -> None:
@@ -102,8 +104,10 @@ class Bus:
     async def announce_start(self) -> None:
         await self.publish(f"{STARTS}.{self.address.role}", b"")
 
-    async def overhear(self, subject: str, deliver: Callable[[bytes, str], None]) -> Callable[[], Awaitable[None]]:
-        """For what the server itself says: each payload with its reply subject, until the result is called."""
+    async def overhear(
+        self, subject: str, deliver: Callable[[bytes, str], None]
+    ) -> Callable[[], Awaitable[None]]:
+        """For what the server says: each payload and its reply subject, until the result is called."""
         subscription = None
 
         async def take(raw: Msg) -> None:
@@ -144,9 +148,7 @@ class Bus:
 
     async def send(self, to: Address | str, message: Message) -> None:
         """Sends without waiting. On a broken connection the message is lost."""
-        await self.publish(
-            to if isinstance(to, str) else subject_between(self.address, to), _encode(message)
-        )
+        await self.publish(to if isinstance(to, str) else subject_between(self.address, to), _encode(message))
 
     async def request(self, to: Address, message: Message, kind: type[Reply], timeout: float) -> Reply:
         """RefusedError if the service says no; UnreachableError if it is unknown whether it heard."""
@@ -202,8 +204,8 @@ class Bus:
                 server,
                 user=user_name(credentials.address, credentials.hosted),
                 password=credentials.password,
-                tls=trust and _tls_context(trust.authorities),
-                tls_hostname=trust and trust.name,
+                tls=_tls_context(trust.authorities) if trust else None,
+                tls_hostname=trust.name if trust else None,
                 allow_reconnect=False,
                 max_reconnect_attempts=1,
                 reconnect_time_wait=0,

@@ -25,6 +25,8 @@ class SlotOffer(Record, frozen=True):
     partitionable: bool
     # What differs from the machine's ad.
     ad: Attributes
+    # Each GPU's properties by id, where they differ.
+    devices: dict[str, Attributes] = {}
 
 
 class Offer(Message, frozen=True):

@@ -18,4 +18,6 @@ from roost.wire.host import Launch
 _, root, launch, *flags = sys.argv
 client = socket.socket(fileno=os.dup(0)) if "--detached" in flags else None
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-sys.exit(asyncio.run(run_master(Home(Path(root)), msgspec.json.decode(launch, type=Launch), client, bool(flags))))
+sys.exit(
+    asyncio.run(run_master(Home(Path(root)), msgspec.json.decode(launch, type=Launch), client, bool(flags)))
+)

@@ -5,7 +5,6 @@ The journal is read last, so it covers all that the stores hold, just as after a
 schedd, so that it knows of no job that the queue does not.
 """
 
-import os
 import shutil
 import sqlite3
 from contextlib import closing

@@ -1,4 +1,4 @@
-"""The pool's own certificate authority. It follows from the pool's key, so every control host has the same."""
+"""The pool's own certificate authority. It follows from the pool's key, so control hosts agree on it."""
 
 import ipaddress
 import ssl
@@ -41,7 +41,9 @@ def check_site_certificate(certificate_file: str, key_file: str) -> None:
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate_file, key_file, password="")
     except OSError as error:
-        raise RoostError(f"{certificate_file} and {key_file} are not a certificate and its key: {error}") from None
+        raise RoostError(
+            f"{certificate_file} and {key_file} are not a certificate and its key: {error}"
+        ) from None
 
 
 def write_own_certificate(key: PoolKey, hosts: Iterable[str], folder: Path) -> dict[str, str]:
@@ -52,7 +54,9 @@ def write_own_certificate(key: PoolKey, hosts: Iterable[str], folder: Path) -> d
         _draft(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, _SERVER_NAME)]), own, 2)
         .add_extension(x509.SubjectAlternativeName(map(_name, (_SERVER_NAME, *hosts))), critical=False)
         .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
-        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
+        .add_extension(
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False
+        )
         .sign(signer, None)
     )
     contents = {

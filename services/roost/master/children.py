@@ -190,7 +190,9 @@ class DaemonChild(Child):
     async def _attend(self) -> None:
         stream, self._writer = await asyncio.open_connection(sock=self._lifeline)
         settings = msgspec.Raw(self._settings)
-        self._writer.write(frame(Assignment(self.credentials, str(self._home.root), settings, self._standing)))
+        self._writer.write(
+            frame(Assignment(self.credentials, str(self._home.root), settings, self._standing))
+        )
         if self._haste:
             self._order(Stop(self._haste))
         reader = FrameReader(FromDaemon)

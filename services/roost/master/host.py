@@ -128,7 +128,7 @@ class Host:
         waiting = next((child for child in self._children() if child.supervised and not child.ready), None)
         if waiting and waiting.role in CENTRAL_ROLES and self._station.standing and not waiting.failure:
             return "too few control hosts answer; a new pool needs all of them, and later a majority will do"
-        return waiting and f"the {waiting.role} is not ready: {waiting.failure or 'it is starting'}"
+        return f"the {waiting.role} is not ready: {waiting.failure or 'it is starting'}" if waiting else None
 
     def check(self, launch: Launch) -> None:
         """Raises what a start with these options would, as far as that shows while we run."""
@@ -141,7 +141,9 @@ class Host:
         settings = self._source.read(tuple(address.name for address in self._retired))
         assigned = self._station.daemons(settings)
         if assigned.keys() != self._daemons.keys():
-            raise RefusedError("the host's name or its place in the pool has changed; that takes `roost restart`")
+            raise RefusedError(
+                "the host's name or its place in the pool has changed; that takes `roost restart`"
+            )
         if self._station.grant(assigned, settings.extra_workers) and self._bus:
             self._bus.signal(signal.SIGHUP)
         for address, own in assigned.items():

@@ -38,7 +38,9 @@ class Liaison:
         self._is_control = is_control_master(credentials.address)
         self._question = Outgoing(REGISTRAR, FetchConfig(machines))
 
-    async def run(self, adopt: Callable[[PoolConfig], Awaitable[None]], stop: Callable[[Haste], None]) -> None:
+    async def run(
+        self, adopt: Callable[[PoolConfig], Awaitable[None]], stop: Callable[[Haste], None]
+    ) -> None:
         """Until cancelled."""
         introduced = not self._is_control
         async with anyio.create_task_group() as tasks:

@@ -1,4 +1,4 @@
-"""The configuration of the pool's own nats-server: synced, with a login for everyone, and TLS if it is shared."""
+"""The configuration of the pool's own nats-server: synced, with logins, and under TLS if it is shared."""
 
 import socket
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ _ROUTE_PINGS = {"ping_interval": "2s", "ping_max": 3}
 
 class ServerSetup:
     def __init__(self, folder: Path, key: PoolKey | None = None, network: Network | None = None) -> None:
-        """Without a key, passwords last for one life of the master, so a stale credentials file opens nothing."""
+        """Without a key, passwords last as long as the master, so a stale credentials file is harmless."""
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.config_file = folder / "server.conf"
         self.trust: Trust | None = None
@@ -39,7 +39,9 @@ class ServerSetup:
             self._secure(network, listen, folder)
 
     def credentials(self, login: Address) -> Credentials:
-        return Credentials([self.address.url], login, self._key.password(login), trust=self.trust, hosted=True)
+        return Credentials(
+            [self.address.url], login, self._key.password(login), trust=self.trust, hosted=True
+        )
 
     def write(self, logins: Iterable[Address]) -> None:
         config = self._config | server_logins(self._key, logins, self._shared)

@@ -39,13 +39,17 @@ class SettingsSource:
             own = home_config(self._home, self._launch).assigned()
             pooled = str(self._home.pool_config_file)
             facts["ConfigRevision"] = revision_in(self._home.pool_config_file)
-            facts["ConfigOverrides"] = ", ".join(sorted(n for n, at in own.items() if not at.startswith(pooled)))
+            facts["ConfigOverrides"] = ", ".join(
+                sorted(n for n, at in own.items() if not at.startswith(pooled))
+            )
             facts |= {"ConfigError": self._rejected[1]} if self._rejected else {}
-        machines = {name: replace(machine, ad=machine.ad | facts) for name, machine in settings.machines.items()}
+        machines = {
+            name: replace(machine, ad=machine.ad | facts) for name, machine in settings.machines.items()
+        }
         return settings._replace(machines=machines)
 
     def adopt(self, config: PoolConfig, again: bool = False) -> bool:
-        """Keeps the pool's configuration if it works here. Says whether `read` will now give something else."""
+        """Keeps the pool's configuration if it works here. Says whether what `read` gives has changed."""
         self._note_servers(config.servers)
         path, content = self._home.pool_config_file, copy_of(config)
         current = path.read_bytes() if path.exists() else copy_of(PoolConfig())

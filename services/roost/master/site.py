@@ -46,13 +46,21 @@ async def replicas_after_checks(credentials: Callable[[Address], Credentials]) -
     except RefusedError as error:
         raise RoostError(f"{error}; {_ADVICE}") from None
     try:
-        servers = [(said.server, said.data) for said in await ask_servers(bus, "VARZ", {}, _Facts) if said.data]
+        servers = [
+            (said.server, said.data) for said in await ask_servers(bus, "VARZ", {}, _Facts) if said.data
+        ]
     finally:
         await bus.close()
     stores = [(server.name, facts.jetstream.config) for server, facts in servers if facts.jetstream.config]
-    faults = [f"{server.name} {fault}" for server, _ in servers if (fault := unfitness(server.ver, shared=True))]
-    faults += [f"{server.name} takes no 1 MiB message" for server, facts in servers if facts.max_payload < 1 << 20]
-    faults += [f"{name} does not sync before it acknowledges" for name, store in stores if not store.sync_always]
+    faults = [
+        f"{server.name} {fault}" for server, _ in servers if (fault := unfitness(server.ver, shared=True))
+    ]
+    faults += [
+        f"{server.name} takes no 1 MiB message" for server, facts in servers if facts.max_payload < 1 << 20
+    ]
+    faults += [
+        f"{name} does not sync before it acknowledges" for name, store in stores if not store.sync_always
+    ]
     if not stores:
         faults.append("no server with JetStream answers the system account")
     if faults:

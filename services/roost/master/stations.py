@@ -9,6 +9,7 @@ import anyio.to_thread
 import msgspec
 from msgspec.structs import replace
 
+from roost.formats.endpoints import Endpoint
 from roost.formats.home import Home
 from roost.formats.memberships import memberships
 from roost.formats.mounts import network_file_system
@@ -26,11 +27,9 @@ from roost.wire.addresses import (
     SCHEDD,
     Address,
     Role,
-    is_local_machine,
     local_machine_of,
     shadow_of,
 )
-from roost.formats.endpoints import Endpoint
 from roost.wire.errors import RoostError
 from roost.wire.host import Launch, Standing
 from roost.wire.keys import PoolKey
@@ -114,7 +113,7 @@ class ControlHost(Station):
     async def prepare(self, say: Callable[[str], None]) -> None:
         network = self._network
         if kind := network_file_system(self._home.root):
-            say(f"{self._home.root} is on {kind}, where a journal is slow and may be lost; use a local ROOST_HOME")
+            say(f"{self._home.root} is on {kind}, where a journal is slow and unsafe; use a local disk")
         if network and network.bus:
             from roost.master import certificates, site
 
@@ -165,7 +164,9 @@ class ControlHost(Station):
             return False
         self._setup.write([*daemons, *files, *filter(None, [self.master])])
         certificate = self._network and self._network.certificate
-        granted = self._setup.config_file.read_bytes() + (Path(certificate).read_bytes() if certificate else b"")
+        granted = self._setup.config_file.read_bytes() + (
+            Path(certificate).read_bytes() if certificate else b""
+        )
         changed, self._granted = granted != self._granted, granted
         return changed
 

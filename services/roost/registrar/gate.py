@@ -54,7 +54,9 @@ class Gate:
         """Runs until cancelled."""
         while True:
             bus = await self._link.bus()
-            await bus.overhear(LOGIN_ATTEMPTS, lambda payload, reply_to: self._questions.put((payload, reply_to)))
+            await bus.overhear(
+                LOGIN_ATTEMPTS, lambda payload, reply_to: self._questions.put((payload, reply_to))
+            )
             await bus.closed.wait()
 
     async def answer(self, speaker: Link) -> None:
@@ -81,7 +83,9 @@ class Gate:
             log.warning("refused a login", user=user[:100], source=attempt.client_info.host)
         return self._signed(attempt, attempt.server_id.id, "authorization_response", {**verdict}).encode()
 
-    def _signed(self, attempt: _Attempt, audience: str, kind: str, body: dict[str, object], name: str = "") -> str:
+    def _signed(
+        self, attempt: _Attempt, audience: str, kind: str, body: dict[str, object], name: str = ""
+    ) -> str:
         # It names no time, so it does not matter what the server's clock says.
         claims = {"iss": self._issuer, "sub": attempt.user_nkey, "aud": audience, "name": name}
         parts = (_HEADER, {**claims, "nats": {**body, "type": kind, "version": 2}})

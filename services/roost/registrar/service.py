@@ -43,7 +43,12 @@ async def serve(daemon: Daemon[RegistrySettings]) -> None:
     )
     gate = Gate(gate_link, key, partial(admitted, roster, key))
     async with anyio.create_task_group() as tasks:
-        for work in (gate_link.maintain, warden_link.maintain, gate.listen, partial(gate.answer, daemon.link)):
+        for work in (
+            gate_link.maintain,
+            warden_link.maintain,
+            gate.listen,
+            partial(gate.answer, daemon.link),
+        ):
             tasks.start_soon(work)
         await (await gate_link.bus()).echoes(1)
         daemon.tell_master(Ready())

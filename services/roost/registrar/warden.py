@@ -34,7 +34,9 @@ async def evict(link: Link, may_stay: Callable[[str], bool]) -> None:
         for said in await ask_servers(bus, "CONNZ", question, _Page):
             page = said.data or _Page()
             most = max(most, page.total)
-            unwanted += [(said.server.id, c) for c in page.connections or [] if not may_stay(c.authorized_user)]
+            unwanted += [
+                (said.server.id, c) for c in page.connections or [] if not may_stay(c.authorized_user)
+            ]
         # Pages overlap, since connections that close meanwhile move the rest up.
         offset += _PAGE * 9 // 10
     for server, connection in unwanted:

@@ -46,7 +46,9 @@ def _now() -> float:
 class Lease:
     def __init__(self, link: Link, owner: Address, standing: Standing) -> None:
         self._owner = owner
-        self._stream = Stream(link, owner.lease_stream, f"{owner.lease}.*", standing.replicas, _TIMEOUT_SECONDS)
+        self._stream = Stream(
+            link, owner.lease_stream, f"{owner.lease}.*", standing.replicas, _TIMEOUT_SECONDS
+        )
         self._subject = f"{owner.lease}.leader"
         self._ours = _Term(standing.host, os.urandom(8).hex())
         self._revision: int | None = None
@@ -83,7 +85,9 @@ class Lease:
                 if not (renewed := await self._write(self._ours)):
                     self._revision, term = await self._read()
                     if term != self._ours:
-                        raise FencedError(f"the {self._owner.role} on {term.host or 'another host'} leads now")
+                        raise FencedError(
+                            f"the {self._owner.role} on {term.host or 'another host'} leads now"
+                        )
             await self._remind()
             await anyio.sleep(_RENEW_SECONDS if renewed else LOOK_SECONDS)
 

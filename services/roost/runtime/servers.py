@@ -27,7 +27,9 @@ class Said(msgspec.Struct, Generic[Data]):
     data: Data | None = None
 
 
-async def ask_servers(bus: Bus, verb: str, arguments: dict[str, object], kind: type[Data]) -> list[Said[Data]]:
+async def ask_servers(
+    bus: Bus, verb: str, arguments: dict[str, object], kind: type[Data]
+) -> list[Said[Data]]:
     heard: asyncio.Queue[bytes] = asyncio.Queue()
     reply_to, answers = f"{bus.address.inbox}{os.urandom(8).hex()}", list[Said[Data]]()
     stop = await bus.overhear(reply_to, lambda payload, _: heard.put_nowait(payload))

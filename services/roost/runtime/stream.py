@@ -87,7 +87,9 @@ class Stream:
     async def purge_before(self, sequence: int) -> None:
         await self._call("PURGE", {"seq": sequence})
 
-    async def offer(self, subject: str, payload: bytes, headers: dict[str, str] | None = None) -> Answer | None:
+    async def offer(
+        self, subject: str, payload: bytes, headers: dict[str, str] | None = None
+    ) -> Answer | None:
         """One try. Without an answer it may have landed, and may still."""
         bus = await self._link.bus()
         reply = await bus.exchange(subject, payload, self._timeout_seconds, headers)

@@ -36,8 +36,10 @@ class HostSettings(NamedTuple):
     advice: list[Advice]
 
 
-def read_host_settings(load: Loader, workers: int | list[str], leftovers: tuple[str, ...] = ()) -> HostSettings:
-    """`workers` is how many, or their names. `leftovers` are workers of an earlier start that still have jobs."""
+def read_host_settings(
+    load: Loader, workers: int | list[str], leftovers: tuple[str, ...] = ()
+) -> HostSettings:
+    """`workers` is how many, or their names. `leftovers` are earlier ones that still have jobs."""
     others = [load(name, None) for name in ("MASTER", "SCHEDD", "NEGOTIATOR", "DAGMAN", "SHADOW", "SUBMIT")]
     master, schedd, negotiator, dagman, shadow, submit = others
     own = workers if isinstance(workers, list) else [f"node{n + 1}" for n in range(workers)]

@@ -1,12 +1,11 @@
 """Who may log in as what."""
 
+from hmac import compare_digest
+
 from roost.registrar.core.roster import Roster
 from roost.wire.addresses import Address, Role, address_in, is_local_machine
 from roost.wire.keys import PoolKey
 from roost.wire.logins import HOSTED_PREFIX
-
-from hmac import compare_digest
-
 from roost.wire.membership import digest_of
 
 _MAX_NAME = 400

@@ -17,7 +17,9 @@ MAX_MEMBERS = 100_000
 Decision = tuple[list[Event], Message]
 
 
-def decide(roster: Roster, settings: RegistrySettings, caller: Address, request: Message, now: float) -> Decision:
+def decide(
+    roster: Roster, settings: RegistrySettings, caller: Address, request: Message, now: float
+) -> Decision:
     match request:
         case wire.FetchConfig(machines):
             new = [name for name in machines if name not in roster.members["worker"]]
@@ -29,7 +31,9 @@ def decide(roster: Roster, settings: RegistrySettings, caller: Address, request:
         raise RefusedError(f"only an admin of the pool may do that, and {caller.name} is not one")
     match request:
         case wire.Invite():
-            return _invite(roster, caller.name, request, now), wire.Whereabouts(settings.servers, settings.trust)
+            return _invite(roster, caller.name, request, now), wire.Whereabouts(
+                settings.servers, settings.trust
+            )
         case wire.Dismiss(kind, name):
             if name not in roster.members[kind] and not guests_named(roster, kind, name):
                 raise RefusedError(f"the pool has no {kind} named {name!r}")
@@ -55,16 +59,23 @@ def _invite(roster: Roster, admin: str, terms: wire.Invite, now: float) -> list[
         raise RefusedError("only a worker's token can be reusable, and only a user can be an admin")
     member = roster.members[terms.kind].get(terms.name)
     if member and terms.kind == "worker":
-        raise RefusedError(f"{terms.name} is a worker already; `roost worker remove {terms.name}` frees the name")
-    pending = (roster.invitations[other].terms for other in guests_named(roster, terms.kind, terms.name))
-    if any(other.admin != terms.admin for other in (*pending, *filter(None, [member]))):
         raise RefusedError(
-            f"{terms.name} is {'not ' * terms.admin}an admin; to change that, `roost user remove {terms.name}` first"
+            f"{terms.name} is a worker already; `roost worker remove {terms.name}` frees the name"
+        )
+    pending = [
+        roster.invitations[other].terms.admin for other in guests_named(roster, terms.kind, terms.name)
+    ]
+    if (not terms.admin) in pending or (member and member.admin != terms.admin):
+        now_is = "not an admin" if terms.admin else "an admin"
+        raise RefusedError(
+            f"{terms.name} is {now_is}; to change that, first `roost user remove {terms.name}`"
         )
     return [kept.Invited(now, admin, guest, terms)]
 
 
-def _enrol(roster: Roster, settings: RegistrySettings, guest: str, request: wire.Enrol, now: float) -> Decision:
+def _enrol(
+    roster: Roster, settings: RegistrySettings, guest: str, request: wire.Enrol, now: float
+) -> Decision:
     if (invitation := roster.invitations.get(guest)) is None:
         raise RefusedError("this token has been withdrawn; ask an admin for a new one")
     terms, events = invitation.terms, list[Event]()

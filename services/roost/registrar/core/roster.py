@@ -89,4 +89,8 @@ def apply(roster: Roster, event: Event) -> None:
 
 
 def guests_named(roster: Roster, kind: Kind, name: str) -> list[str]:
-    return [guest for guest, held in roster.invitations.items() if (held.terms.kind, held.terms.name) == (kind, name)]
+    return [
+        guest
+        for guest, held in roster.invitations.items()
+        if (held.terms.kind, held.terms.name) == (kind, name)
+    ]
