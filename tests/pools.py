@@ -97,7 +97,11 @@ class RealPool:
     def spawn(self, *arguments):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(
-            [ROOST, *map(str, arguments)], cwd=self.work, env=self.environment, text=True, **pipes
+            [*self.prefix, ROOST, *map(str, arguments)],
+            cwd=self.work,
+            env=self.environment,
+            text=True,
+            **pipes,
         )
 
     def json(self, verb, *arguments, **options):

@@ -4,10 +4,8 @@ import asyncio
 import json
 import socket
 import stat
-import tarfile
 
 import msgspec
-import nats
 import pytest
 from msgspec.structs import replace
 
@@ -70,7 +68,9 @@ def test_a_worker_joins_once_takes_the_pools_configuration_and_is_cut_off_when_r
     until(lambda: ad()["ConfigRevision"] == 1)
     assert [ad()[name] for name in ("TotalCpus", "TotalMemory", "Rack")] == [3, 200, "a"]
     assert "rev 1" in control.roost("status").stdout
-    assert "not a ClassAd" in control.roost("config", "push", control.write("bad", "START = (("), code=1).stderr
+    assert (
+        "not a ClassAd" in control.roost("config", "push", control.write("bad", "START = (("), code=1).stderr
+    )
     control.roost("config", "push", control.write("pool.conf", "node7.START = (("))
     assert "START" in until(lambda: ad().get("ConfigError"))
     assert (ad()["ConfigRevision"], ad()["Rack"]) == (1, "a")
@@ -117,7 +117,13 @@ async def test_a_members_password_opens_only_the_members_own_logins(control, new
 
 async def test_a_member_can_use_no_subject_but_its_own(control, newcomer):
     bus = await Bus.connect(joined(control, newcomer(), "user", "carol"))
-    for subject in (SCHEDD.journal, "$JS.API.INFO", "roost.user.bob.schedd.main", "started.schedd", "inbox.user.bob.1"):
+    for subject in (
+        SCHEDD.journal,
+        "$JS.API.INFO",
+        "roost.user.bob.schedd.main",
+        "started.schedd",
+        "inbox.user.bob.1",
+    ):
         bus.last_error = None
         await bus.publish(subject, b"")
         await bus.echoes(5)
@@ -140,7 +146,9 @@ async def test_nothing_is_served_without_a_login_or_without_tls(control, newcome
         await Bus.connect(replace(dave, trust=replace(dave.trust, authorities=b"")))
     with socket.create_connection(("127.0.0.1", control.port)) as plain, plain.makefile("rb") as lines:
         assert json.loads(lines.readline()[5:])["tls_required"]
-        plain.sendall(b"CONNECT " + msgspec.json.encode({"user": "user.dave", "pass": dave.password}) + b"\r\nPING\r\n")
+        plain.sendall(
+            b"CONNECT " + msgspec.json.encode({"user": "user.dave", "pass": dave.password}) + b"\r\nPING\r\n"
+        )
         assert b"PONG" not in lines.readline()
 
 

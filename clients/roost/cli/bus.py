@@ -16,7 +16,7 @@ _NOTE = """Put this in the configuration of each of the site's servers, beside i
 
 
 def bus_command(arguments: list[str]) -> int:
-    about = "Print the logins that a site's own NATS cluster needs to carry this home's pool."
+    about = "Print the logins that a site's own NATS cluster needs for this home's pool."
     parser = parser_for("bus", about, "> roost-accounts.conf")
     parser.add_argument("--key", type=Path, metavar="FILE", help="the key that several control hosts share")
     options = parser.parse_args(arguments)

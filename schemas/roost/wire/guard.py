@@ -4,19 +4,26 @@ Its patterns for MSG and HMSG let white space run past the end of the line, so a
 with digits shifts the parser and the next message can seem to come from someone else. A subject or header
 that it cannot decode ends its read loop while it still reports being connected. And on closing it
 writes what is pending, which fails on a broken socket before anyone has been told of the close.
-When it gives up on a silent server it waits for that server to agree.
+When it gives up on a silent server it waits for that server to agree. Its pings overtake what is
+pending, so a pong would prove nothing.
 """
 
+import asyncio
+import logging
 import re
 import socket
 import struct
 from contextlib import suppress
+from typing import Any
 
 from nats.aio.client import Client
 from nats.protocol import parser
 
 parser.MSG_RE = re.compile(rb"\AMSG +(\S+) +(\d+) +((\S+) +)?(\d+)\r\n")
 parser.HMSG_RE = re.compile(rb"\AHMSG +(\S+) +(\d+) +((\S+) +)?(\d+) +(\d+)\r\n")
+
+# nats-py upgrades a stream to TLS behind asyncio's back, which then complains of each orderly close.
+logging.getLogger("asyncio").addFilter(lambda record: "eof_received() has no effect" not in str(record.msg))
 
 _PRINTABLE = re.compile(rb"[!-~]*")
 
@@ -39,6 +46,12 @@ class GuardedClient(Client):
                 writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_lingering)
             with suppress(AttributeError):
                 writer.transport.abort()
+
+    async def _send_ping(self, future: asyncio.Future[Any] | None = None) -> None:
+        if self._transport and self._pending:
+            self._transport.writelines(self._pending)
+            self._pending, self._pending_data_size = [], 0
+        await super()._send_ping(future)
 
     async def _process_op_err(self, e: Exception) -> None:
         self.abort()

@@ -28,6 +28,12 @@ class Assignment(Message, frozen=True):
     standing: Standing | None = None
 
 
+class Pace(Record, frozen=True):
+    """All the settings that the collector has."""
+
+    requests_per_second: float
+
+
 class NewSettings(Message, frozen=True):
     settings: msgspec.Raw
 

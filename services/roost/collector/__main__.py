@@ -1,5 +1,5 @@
 from roost.collector.service import ACCEPTS, serve
 from roost.runtime.daemon import run_daemon
-from roost.wire.message import Record
+from roost.wire.host import Pace
 
-run_daemon(serve, Record, ACCEPTS)
+run_daemon(serve, Pace, ACCEPTS)

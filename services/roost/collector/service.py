@@ -5,23 +5,26 @@ import time
 from roost.collector.directory import Directory
 from roost.runtime.daemon import Daemon
 from roost.runtime.link import Connected
+from roost.runtime.turnstile import Turnstile
 from roost.wire.addresses import EVERY_STARTD, Role
 from roost.wire.bus import Envelope, Outgoing
 from roost.wire.execution import RollCall
-from roost.wire.host import Ready, Stop
+from roost.wire.host import Pace, Ready, Stop
 from roost.wire.machines import ROLL_CALL_SECONDS, Advertise, Goodbye, ListSlots
-from roost.wire.message import Record
 
 ACCEPTS = {Role.STARTD: Advertise | Goodbye, Role.USER: ListSlots, Role.ADMIN: ListSlots}
 
 
-async def serve(daemon: Daemon[Record]) -> None:
+async def serve(daemon: Daemon[Pace]) -> None:
     directory = Directory()
     queries: list[tuple[ListSlots, str]] = []
-    trusted_from = 0.0
+    turnstile, trusted_from = Turnstile(is_costly=lambda request: True), 0.0
     while True:
-        items = await daemon.inbox.take(trusted_from - time.monotonic() if queries else None)
+        due_at = trusted_from if queries else turnstile.due_at()
+        items = await daemon.inbox.take(None if due_at is None else due_at - time.monotonic())
         now = time.monotonic()
+        items, refusals = turnstile.admit(items, daemon.settings.requests_per_second, now)
+        await daemon.link.send(refusals)
         for item in items:
             match item:
                 case Envelope(sender, Advertise() as advert):

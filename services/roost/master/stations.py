@@ -31,10 +31,9 @@ from roost.wire.addresses import (
     shadow_of,
 )
 from roost.wire.errors import RoostError
-from roost.wire.host import Launch, Standing
+from roost.wire.host import Launch, Pace, Standing
 from roost.wire.keys import PoolKey
 from roost.wire.logins import Credentials, Trust
-from roost.wire.message import Record
 
 Daemons = dict[Address, msgspec.Struct]
 
@@ -135,7 +134,7 @@ class ControlHost(Station):
             SCHEDD: settings.queue,
             NEGOTIATOR: replace(settings.matching, shared_pool=bool(network)),
             DAGMAN: settings.workflows,
-            COLLECTOR: Record(),
+            COLLECTOR: Pace(settings.matching.requests_per_second),
             shadow_of(account_name(), self._submit_host): settings.shadow,
         }
         if network:

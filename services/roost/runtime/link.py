@@ -111,10 +111,11 @@ class Link:
             try:
                 return await Bus.connect(self.credentials)
             except RoostError as error:
-                if pause == _LONGEST_RETRY_SECONDS and self.trouble != str(error):
+                refused = isinstance(error, RefusedError)
+                if (refused or pause == _LONGEST_RETRY_SECONDS) and self.trouble != str(error):
                     self.trouble = str(error)
                     log.warning("waiting for the bus", cause=self.trouble)
-                await anyio.sleep(_REFUSED_RETRY_SECONDS if isinstance(error, RefusedError) else pause)
+                await anyio.sleep(_REFUSED_RETRY_SECONDS if refused else pause)
                 pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
 
     async def _watch(self, bus: Bus) -> None:

@@ -80,7 +80,7 @@ async def test_a_user_cannot_listen_to_another(buses):
 @pytest.mark.parametrize("reply_to", [SCHEDD.journal, f"{BEN.inbox}x"])
 async def test_a_request_with_someone_elses_reply_subject_is_dropped(buses, reply_to):
     _, heard, user = buses
-    await user._publish(subject_between(ANA, SCHEDD), b"\x81\xa4type\xaeReserveCluster", reply_to)
+    await user.publish(subject_between(ANA, SCHEDD), b"\x81\xa4type\xaeReserveCluster", reply_to)
     assert await hears_only_what_follows(heard, user)
 
 
