@@ -73,12 +73,10 @@ class Host(_Namespaces):
         for file, lines in added.items():
             (self.disk / file).write_text(Path("/etc", file).read_text() + "\n".join(["", *lines, ""]))
             self.sh(f"mount --bind {shlex.quote(str(self.disk / file))} /etc/{file}")
-        switch.sh(
-            f"ip link add port{number} type veth peer eth0 netns {self.pid}; ip link set port{number} master br0 up"
-        )
-        self.sh(
-            f"hostname {name}; ip link set lo up; ip link set eth0 up; ip address add {self.address}/24 dev eth0"
-        )
+        switch.sh(f"ip link add port{number} type veth peer eth0 netns {self.pid}")
+        switch.sh(f"ip link set port{number} master br0 up")
+        self.sh(f"hostname {name}; ip link set lo up; ip link set eth0 up")
+        self.sh(f"ip address add {self.address}/24 dev eth0")
         self._mount_home_and_programs()
 
     def account(self, name):

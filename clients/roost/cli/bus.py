@@ -11,7 +11,7 @@ from roost.client.master import Master
 from roost.formats.home import Home
 from roost.wire.accounts import CONTROL_DAEMONS, server_logins
 
-_NOTE = """Put this in the configuration of each of the site's servers, beside its `tls` and `cluster`, and add
+_NOTE = """Put this in each server's configuration, beside its `tls` and `cluster`, and add
 `sync_interval: always` to its `jetstream`. It holds passwords. Then: roost up --bus HOST:PORT..."""
 
 

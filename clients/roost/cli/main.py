@@ -12,7 +12,7 @@ VERBS = {
         "submit": ("submit", "queue the jobs of an HTCondor submit file"),
         "wait": ("wait", "wait until jobs have finished"),
         "dag": ("dag", "run, watch and control DAGMan workflows"),
-        "rerun": ("upkeep", "queue finished jobs again, or only the failed ones"),
+        "rerun": ("rerun", "queue finished jobs again, or only the failed ones"),
         "shell": ("shell", "open a terminal in a running job's sandbox"),
     },
     "Look": {
@@ -54,7 +54,7 @@ VERBS = {
         "user": ("members", "add, remove or list users"),
         "worker": ("members", "add, remove or list workers"),
         "join": ("join", "make this machine a worker, or this account a user"),
-        "lease": ("upkeep", "extend every job's lease before maintenance"),
+        "lease": ("lease", "extend every job's lease before maintenance"),
         "bus": ("bus", "print what a site's own NATS cluster must be told"),
     },
     "Fit in": {
