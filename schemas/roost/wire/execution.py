@@ -65,6 +65,7 @@ class Launch(Record, frozen=True):
     pid: int
     slot: str
     scratch: str
+    gpus: list[str] = []
 
 
 class AttemptStatus(Record, frozen=True):

@@ -18,6 +18,8 @@ from roost.wire.message import Message, Record
 BLOCK_BYTES = 448 * 1024
 # How many requests of one transfer are under way at a time.
 WINDOW = 4
+# A smaller file costs less to send again than to keep on the worker.
+SMALL_BYTES = 64 * 1024
 
 Size = Annotated[int, msgspec.Meta(ge=0, le=2**60)]
 

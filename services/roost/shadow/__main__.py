@@ -1,5 +1,5 @@
-from roost.formats.eventlog import LogFormat
+from roost.formats.settings.shadow import ShadowSettings
 from roost.runtime.daemon import run_daemon
 from roost.shadow.service import ACCEPTS, serve
 
-run_daemon(serve, LogFormat, ACCEPTS)
+run_daemon(serve, ShadowSettings, ACCEPTS)

@@ -153,7 +153,7 @@ def _set_environment(draft: Draft) -> None:
 def _set_hosts(draft: Draft) -> None:
     count, universe = draft.setting("machine_count"), draft["JobUniverse"]
     draft["MinHosts"] = draft["MaxHosts"] = draft.derive("machine_count", _hosts, universe, count)
-    if count is not None and values.PARALLEL not in distinct(universe):
+    if set(distinct(count)) - {None, "1"} and values.PARALLEL not in distinct(universe):
         draft.warn(
             "machine_count", "ignored outside the parallel universe; for several cores, use request_cpus"
         )
