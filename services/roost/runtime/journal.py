@@ -61,6 +61,8 @@ class Journal:
     def __init__(self, link: Link, owner: Address, folder: Path, replicas: int = 1) -> None:
         # The last entry read or written, and the last that ended a batch.
         self.sequence = self.settled = 0
+        # The last entry that came from a backup, if this start is the first after one was restored.
+        self.restored_through: int | None = None
         self._stream = Stream(link, owner.stream, owner.journal, replicas, _TIMEOUT_SECONDS)
         self._owner = owner
         self._restored = folder / TAIL_FILE
@@ -168,6 +170,7 @@ class Journal:
         """Where the pool lives on, as when one host of three is replaced, the stream has all of it."""
         if (extent := await self._stream.extent()) is None:
             await self._create(tail.after)
+        self.restored_through = tail.after + len(tail.entries)
         self.sequence = max(tail.after, extent.last_seq if extent else 0)
         for stored in tail.entries[self.sequence - tail.after :]:
             await self._publish(stored)

@@ -74,6 +74,11 @@ class Ledger(Generic[State]):
             self._backlog_bytes += len(batch) + _BATCH_COST_BYTES
 
     @property
+    def restored(self) -> bool:
+        """Whether the state is a backup's, with nothing added since. It holds until the first commit."""
+        return self._journal.restored_through == self._journal.sequence - 1
+
+    @property
     def snapshot_due(self) -> bool:
         return not self._writing and self._backlog_bytes > max(_LEAST_BACKLOG_BYTES, self._snapshot_bytes)
 
