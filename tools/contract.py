@@ -14,7 +14,19 @@ from typing import Any, get_args
 import msgspec
 
 from roost.classad import Attribute
-from roost.wire import addresses, batches, chunks, events, leases, machines, queue, sharing, visits, workflows
+from roost.wire import (
+    addresses,
+    batches,
+    chunks,
+    events,
+    leases,
+    machines,
+    membership,
+    queue,
+    sharing,
+    visits,
+    workflows,
+)
 from roost.wire.addresses import Address, Role
 from roost.wire.logins import Credentials
 from roost.wire.message import Done, Refusal
@@ -38,6 +50,10 @@ REPLIES: dict[Any, Any] = {
     leases.ExtendLeases: leases.LeasesExtended,
     machines.ListSlots: machines.SlotList,
     machines.MachineRequest: machines.Ordered,
+    membership.Invite: membership.Whereabouts,
+    membership.Dismiss: Done,
+    membership.ListMembers: membership.Members,
+    membership.PushConfig | membership.FetchConfig: membership.PoolConfig,
     sharing.ExplainWait: sharing.Obstacles,
     sharing.ListSetAside: sharing.SetAsideMachines,
     sharing.ListShares | sharing.AdjustShare: sharing.Shares,

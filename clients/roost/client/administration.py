@@ -1,6 +1,8 @@
 """The calls on machines, shares and the queue as a whole. Those that change them are for admins."""
 
+import asyncio
 from collections.abc import Sequence
+from pathlib import Path
 
 from roost.classad import ClassAd
 from roost.client.session import Session
@@ -60,6 +62,12 @@ class Administration:
         """Stops these workers, or with no names the whole pool. It returns once they have the order."""
         request = TurnOff(haste, None if names is None else list(names))
         return await self.session.ask(NEGOTIATOR, request, Ordered)
+
+    async def back_up(self, destination: str | Path) -> None:
+        """On the control host, saves the live pool's data. The file holds secrets, and is private."""
+        from roost.client.backups import back_up
+
+        await asyncio.to_thread(back_up, self.session.home, Path(destination))
 
     async def shares(self) -> sharing.Shares:
         """Each submitter's and each group's usage and priority."""

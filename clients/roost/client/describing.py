@@ -11,6 +11,7 @@ from typing import Any
 
 from roost.formats.home import Home
 from roost.formats.macros import read_file
+from roost.formats.memberships import read_membership
 from roost.formats.settings.sources import account_name, home_config, last_launch
 from roost.formats.submit import (
     Description,
@@ -31,7 +32,9 @@ Items = Iterable[object] | os.PathLike[str]
 
 def context_for(home: Home, dry_run: bool = False) -> SubmitContext:
     config = home_config(home, last_launch(home), "SUBMIT")
-    return SubmitContext(Path.cwd(), os.environ, account_name(), int(time.time()), config, dry_run)
+    member = read_membership(home.user_file)
+    owner = member.credentials.address.name if member else account_name()
+    return SubmitContext(Path.cwd(), os.environ, owner, int(time.time()), config, dry_run)
 
 
 def command_job(argv: Sequence[str], environment: Mapping[str, str] = os.environ) -> dict[str, str]:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from roost.classad import ClassAd
 from roost.client import dags as _dags
 from roost.client import events as _events
+from roost.client import membership as _membership
 from roost.client import overview as _overview
 from roost.client import upkeep as _upkeep
 from roost.client.administration import Administration
@@ -84,6 +85,12 @@ class AsyncPool(JobControl, Administration):
     machines = _overview.machines
     machines_set_aside = _upkeep.machines_set_aside
     extend_leases = _upkeep.extend_leases
+    add_user = _membership.add_user
+    add_worker = _membership.add_worker
+    remove_member = _membership.remove_member
+    members = _membership.members
+    push_config = _membership.push_config
+    pool_config = _membership.pool_config
 
     async def submit(
         self,
