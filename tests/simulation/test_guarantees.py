@@ -278,6 +278,31 @@ def test_a_wide_job_starts_under_an_endless_stream_with_the_pool_busy(seed, prio
     assert not world.evicted
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_mix_of_endless_streams_starves_a_wide_job(seed):
+    random = Random(seed)
+    machines = ["NUM_CPUS = 8\nMACHINE_RESOURCE_GPUs = 4"] * random.randint(1, 2)
+    world = World("RESERVATION_AGE = 100", machines, seed)
+    shapes = [{}, {"RequestGPUs": 1}, {"RequestCpus": 3}, {"RequestMemory": 6000}, {"Pausable": False}]
+    for shape in random.sample(shapes, random.randint(1, 3)):
+        seconds = [random.uniform(5, 40) for _ in range(1000)]
+        user, priority = random.choice(("ana", "ben")), random.randint(0, 1)
+        world.submit(1000, Seconds=seconds, AcctGroupUser=user, JobPrio=priority, **shape)
+    world.run(30)
+    parallel = {"JobUniverse": 11, "MinHosts": 8 * len(machines)}
+    shape = random.choice(({"RequestCpus": 8}, {"RequestGPUs": 4}, {"RequestMemory": 16000}, parallel))
+    wide = world.submit(AcctGroupUser="ana", **shape)
+    assert world.run(400, lambda: world.schedd.queue.job(JobId(wide, 0)).starts), "7: starved"
+
+
+def test_a_job_for_all_the_gpus_need_not_age_behind_its_owners_endless_cluster():
+    world = World(machines=["NUM_CPUS = 16\nMACHINE_RESOURCE_GPUs = 8"])
+    world.submit(1000, RequestGPUs=1, Seconds=[world.random.uniform(1, 4) for _ in range(1000)])
+    world.run(3)
+    wide = world.submit(RequestGPUs=8)
+    assert world.run(10, lambda: world.job(wide)["NumJobStarts"])
+
+
 def test_unpausable_jobs_backfill_only_if_they_will_end_in_time():
     world = World()
     world.submit(Seconds=90.0, AllowedExecuteDuration=100)

@@ -19,8 +19,23 @@ _FIRST_REVIEW_SECONDS = 5.0
 def reserve(pool: Pool, newcomer: Newcomer, ahead: list[Newcomer]) -> None:
     """`ahead` are the blocked jobs that come before it in line."""
     kind = newcomer.kind
+    if not (kind.parallel or _would_be_overtaken(pool, kind.requests[0])):
+        return
+    aged = pool.now - kind.waiting_since >= pool.settings.reservation_age_seconds
+
+    def is_level(other: Kind, priority: int) -> bool:
+        return other.submitter is kind.submitter and priority == newcomer.priority
+
+    def may_take(slot: Slot) -> bool:
+        """From one that has waited less, or an endless cluster would reserve for each of its jobs in turn."""
+        holder = slot.reservation and slot.reservation.kind
+        if holder is None or not slot.machine.open:
+            return slot.machine.open
+        served = bool(holder.claims) and not kind.claims and is_level(holder, max(holder.lines))
+        return holder.waiting_since > kind.waiting_since and (aged or served)
+
     seats = choose_seats(pool, kind, lambda slot: slot.machine.open and slot.reservation is None)
-    if seats is None or not (kind.parallel or _would_be_overtaken(pool, kind.requests[0])):
+    if seats is None and (seats := choose_seats(pool, kind, may_take)) is None:
         return
     slots = dict.fromkeys(seat.slot for seat in seats)
     rivals = [
@@ -30,11 +45,11 @@ def reserve(pool: Pool, newcomer: Newcomer, ahead: list[Newcomer]) -> None:
         and any(pool.matcher.fit(request, slot) for request in other.kind.requests for slot in slots)
     ]
     # Age is no reason to make a wide job wait behind an endless cluster, but priority and share are.
-    level = all(
-        other.kind.submitter is kind.submitter and other.priority == newcomer.priority for other in rivals
-    )
-    aged = pool.now - kind.waiting_since >= pool.settings.reservation_age_seconds
+    level = all(is_level(other.kind, other.priority) for other in rivals)
     if not rivals or aged or (level and not kind.claims):
+        for slot in slots:
+            if slot.reservation:
+                cancel(pool, slot.reservation)
         _make(pool, kind, seats, pool.now)
 
 

@@ -38,6 +38,14 @@ def _queue_created(queue: Queue, event: events.QueueCreated) -> Sequence[Job]:
     return ()
 
 
+def _queue_restored(queue: Queue, event: events.QueueRestored) -> Sequence[Job]:
+    queue.id = event.id
+    queue.next_cluster += event.skipped_clusters
+    queue.next_claim += event.skipped_claims
+    queue.skipped_attempts += event.skipped_attempts
+    return ()
+
+
 def _queue_switched(queue: Queue, event: events.QueueSwitched) -> Sequence[Job]:
     queue.closed, queue.paused, queue.stopping = event.closed, event.paused, event.stopping
     return ()
@@ -235,6 +243,7 @@ _CHANGES: dict[type, Callable[[Queue, Cluster, Job, Any], None]] = {
 }
 _OTHERS: dict[type, Callable[[Queue, Any], Sequence[Job]]] = {
     events.QueueCreated: _queue_created,
+    events.QueueRestored: _queue_restored,
     events.QueueSwitched: _queue_switched,
     events.LettersPosted: _letters_posted,
     events.LeaseTaken: _lease_taken,

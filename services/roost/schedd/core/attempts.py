@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from roost.wire.jobs import AttemptId
 from roost.schedd.core import events, letters, logbook
 from roost.schedd.core.lifecycle import Phase, Trigger
 from roost.schedd.core.logbook import log
@@ -20,7 +21,7 @@ _KEPT_ATTEMPTS = 20
 def attempt_started(queue: Queue, event: events.AttemptStarted) -> Sequence[Job]:
     cluster, job = find(queue, event.job)
     job.attempts += 1
-    job.attempt = Attempt(job.attempts, event.at, list(map(Run, event.claims)), borrowed=event.borrowed)
+    job.attempt = Attempt(queue.skipped_attempts + job.attempts, event.at, list(map(Run, event.claims)), borrowed=event.borrowed)
     queue.next_claim = max(queue.next_claim, event.claims[-1].id + 1)
     move(cluster, job, Trigger.START, event.at)
     return (job,)
@@ -35,7 +36,7 @@ def run_launched(queue: Queue, event: events.RunLaunched) -> Sequence[Job]:
         job.first_started_at = job.first_started_at or event.at
         job.starts += 1
         log(queue, cluster, job, event.at, logbook.executing)
-        started = public.JobStarted(job.attempt.runs[0].claim.machine, job.attempts)
+        started = public.JobStarted(job.attempt.runs[0].claim.machine, job.attempt.number)
         announce(queue, cluster, job.proc, event.at, started)
         letters.write(queue, cluster, job, event.at)
     return (job,)
@@ -127,7 +128,7 @@ def _close_attempt(job: Job, at: float) -> None:
         return
     run, delivered = attempt.runs[0], job.result is not None
     keeps = attempt.ending.kept and len(attempt.runs) == 1
-    job.result = KeptResult(job.attempt_id(), attempt.ending) if keeps else None
+    job.result = KeptResult(AttemptId(job.cluster, job.proc, attempt.number), attempt.ending) if keeps else None
     if delivered:
         # It ran nothing, and only gives the run before it another ending.
         usage = replace(job.past[-1].usage, sent_bytes=run.usage.sent_bytes)

@@ -217,7 +217,7 @@ class Dispatcher:
         if job.attempt is None and attempt.ending:
             clean = attempt.ending.kind in (End.EXITED, End.FAILED)
             linger = (ad := JobAd(cluster, job, books.now)).number("KeepClaimIdle")
-            self._feed.suspects += self.suspicion.observe(ad, books.settings.set_aside_after)
+            self._feed.suspects += self.suspicion.observe(ad, attempt.number, books.settings.set_aside_after)
             for ended in attempt.runs:
                 self._free(self._claims.by_id[ended.claim.id], clean, linger or 0.0)
 

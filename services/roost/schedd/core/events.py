@@ -15,6 +15,15 @@ class QueueCreated(Timed, frozen=True):
     id: str
 
 
+class QueueRestored(Timed, frozen=True):
+    """It starts from a backup. Workers and shadows may remember ids that were given out after that."""
+
+    id: str
+    skipped_clusters: int = 10_000
+    skipped_claims: int = 10**9
+    skipped_attempts: int = 1000
+
+
 class QueueSwitched(Timed, frozen=True):
     by: str
     closed: bool
@@ -150,6 +159,7 @@ class LeasesProlonged(Timed, frozen=True):
 
 Event = (
     QueueCreated
+    | QueueRestored
     | QueueSwitched
     | JobsSubmitted
     | JobsMaterialized

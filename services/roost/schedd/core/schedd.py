@@ -189,7 +189,8 @@ class Schedd:
         return None
 
     def _reserve(self, owner: str) -> int:
-        cluster, self._next_cluster = self._next_cluster, self._next_cluster + 1
+        cluster = max(self._next_cluster, self.queue.next_cluster)
+        self._next_cluster = cluster + 1
         self._reserved[cluster] = owner
         if len(self._reserved) > _MAX_RESERVATIONS:
             del self._reserved[next(iter(self._reserved))]

@@ -152,7 +152,8 @@ class Job(Mutable, gc=False):
         return JobId(self.cluster, self.proc)
 
     def attempt_id(self, node: int = 0) -> AttemptId:
-        return AttemptId(self.cluster, self.proc, self.attempts, node)
+        assert self.attempt
+        return AttemptId(self.cluster, self.proc, self.attempt.number, node)
 
 
 class Cluster(Mutable, dict=True):
@@ -261,6 +262,8 @@ class Queue(Mutable):
     events: int = 0
     next_cluster: int = 1
     next_claim: int = 1
+    # Attempt numbers that may have been used before the queue was restored from a backup.
+    skipped_attempts: int = 0
     closed: bool = False
     paused: bool = False
     stopping: bool = False

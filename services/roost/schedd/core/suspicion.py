@@ -30,10 +30,10 @@ class Suspicion:
         self._streaks: dict[str, dict[str, _Streak]] = {}
         self._failed_nodes: dict[str, str] = {}
 
-    def observe(self, ad: JobAd, enough: int) -> list[Suspect]:
+    def observe(self, ad: JobAd, attempt: int, enough: int) -> list[Suspect]:
         """Call it when an attempt has ended. `enough` jobs make a suspect."""
         job, owner = ad.job, ad.cluster.owner
-        if ad.cluster.parallel or not job.past or job.past[-1].number != job.attempts:
+        if ad.cluster.parallel or not job.past or job.past[-1].number != attempt:
             return []
         last = job.past[-1]
         if job.phase is Phase.COMPLETED and not job.failed:
