@@ -14,7 +14,7 @@ from roost.runtime.ledger import Ledger
 from roost.runtime.link import Connected
 from roost.runtime.turnstile import Turnstile
 from roost.schedd.core.apply import apply
-from roost.schedd.core.events import Event, LettersPosted, QueueCreated
+from roost.schedd.core.events import Event, LettersPosted, QueueCreated, QueueRestored
 from roost.schedd.core.schedd import Schedd
 from roost.schedd.core.state import Queue
 from roost.schedd.history import History
@@ -61,6 +61,8 @@ async def serve(daemon: Daemon[QueueSettings]) -> None:
     schedd = Schedd(queue, daemon.settings, history, time.time())
     if not queue.id:
         schedd.books.record(QueueCreated(time.time(), os.urandom(8).hex()))
+    elif ledger.restored:
+        schedd.books.record(QueueRestored(time.time(), os.urandom(8).hex()))
     inquiries = Inquiries(schedd.books, history)
     turnstile, postman = Turnstile(_is_costly), Postman(daemon.inbox.put)
     chores_at = 0.0

@@ -106,7 +106,7 @@ class Subscribers:
             raise RefusedError(f'{cursor!r} is not a cursor; give an event\'s, or "{START}" or "{NOW}"')
         position = int(parts[2], 16)
         if parts[1] != queue.id:
-            raise _LostError("the cursor is from another pool's queue")
+            raise _LostError("the cursor is from another pool's queue, or from before a restore")
         if position > newest_position(queue):
             raise _LostError("the cursor is ahead of the queue, which may have been restored from a backup")
         if position < queue.news_after and position < chronicle.oldest_position(queue):

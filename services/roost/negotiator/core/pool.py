@@ -87,7 +87,7 @@ class Pool:
                 slot.ad = ClassAd(offer.ad | terms.ad | terms.resources)
                 # A worker cannot draw the jobs that ask for another by name.
                 slot.ad["Machine"] = name
-                devices = getattr(terms, "devices", {}) if terms.partitionable else {}
+                devices = terms.devices if terms.partitionable else {}
                 slot.devices = {f"GPU:{device}": ClassAd(ad) for device, ad in devices.items()}
                 self.slots[slot] = None
                 self.job_attributes |= attributes_read_by(slot, self.settings)

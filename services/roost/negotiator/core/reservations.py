@@ -28,7 +28,7 @@ def reserve(pool: Pool, newcomer: Newcomer, ahead: list[Newcomer]) -> None:
 
     def may_take(slot: Slot) -> bool:
         """From one that has waited less, or an endless cluster would reserve for each of its jobs in turn."""
-        holder = slot.reservation and slot.reservation.kind
+        holder = slot.reservation.kind if slot.reservation else None
         if holder is None or not slot.machine.open:
             return slot.machine.open
         served = bool(holder.claims) and not kind.claims and is_level(holder, max(holder.lines))

@@ -217,6 +217,11 @@ _COMPUTED: dict[str, Callable[[JobAd], Attribute | None]] = {
         else None
     ),
     "JobPid": lambda ad: launch.pid if (launch := ad.job.attempt and ad.job.attempt.runs[0].launch) else None,
+    "AssignedGPUs": lambda ad: (
+        ",".join(launch.gpus) or None
+        if (launch := ad.job.attempt and ad.job.attempt.runs[0].launch)
+        else None
+    ),
     "LastRemoteHost": lambda ad: last.slot if (last := _last(ad.job)) else None,
     "LastFailedMachine": lambda ad: _last_failed_machine(ad.job) if ad.job.past else None,
     "TransferringInput": lambda ad: _is_transferring(ad.job, "input"),

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from roost.wire.jobs import AttemptId
 from roost.schedd.core import events, letters, logbook
 from roost.schedd.core.lifecycle import Phase, Trigger
 from roost.schedd.core.logbook import log
@@ -13,7 +12,7 @@ from roost.schedd.core.state import SCHEDULER, Attempt, Job, PastAttempt, Queue,
 from roost.schedd.core.turns import depart_if_done, find, move, note
 from roost.wire import events as public
 from roost.wire.execution import KeptResult
-from roost.wire.jobs import End, Usage
+from roost.wire.jobs import AttemptId, End, Usage
 
 _KEPT_ATTEMPTS = 20
 
@@ -21,7 +20,9 @@ _KEPT_ATTEMPTS = 20
 def attempt_started(queue: Queue, event: events.AttemptStarted) -> Sequence[Job]:
     cluster, job = find(queue, event.job)
     job.attempts += 1
-    job.attempt = Attempt(queue.skipped_attempts + job.attempts, event.at, list(map(Run, event.claims)), borrowed=event.borrowed)
+    job.attempt = Attempt(
+        queue.skipped_attempts + job.attempts, event.at, list(map(Run, event.claims)), borrowed=event.borrowed
+    )
     queue.next_claim = max(queue.next_claim, event.claims[-1].id + 1)
     move(cluster, job, Trigger.START, event.at)
     return (job,)
@@ -128,7 +129,9 @@ def _close_attempt(job: Job, at: float) -> None:
         return
     run, delivered = attempt.runs[0], job.result is not None
     keeps = attempt.ending.kept and len(attempt.runs) == 1
-    job.result = KeptResult(AttemptId(job.cluster, job.proc, attempt.number), attempt.ending) if keeps else None
+    job.result = (
+        KeptResult(AttemptId(job.cluster, job.proc, attempt.number), attempt.ending) if keeps else None
+    )
     if delivered:
         # It ran nothing, and only gives the run before it another ending.
         usage = replace(job.past[-1].usage, sent_bytes=run.usage.sent_bytes)

@@ -17,7 +17,7 @@ from roost.schedd.core.submit import ACCOUNTING_KEYS, check_accounting
 from roost.wire import queue as wire
 from roost.wire.addresses import Address, Role
 from roost.wire.errors import RefusedError
-from roost.wire.jobs import Eviction, Haste, HoldCode, JobId, VacateCode
+from roost.wire.jobs import LOCAL_SLOT, Eviction, Haste, HoldCode, JobId, VacateCode
 from roost.wire.tracking import KeepBack
 
 _NAME = re.compile(r"[A-Za-z_]\w{0,199}", re.ASCII)
@@ -186,7 +186,8 @@ def _on_machines(queue: Queue, jobs: list[Job]) -> list[Job]:
 def _has_lent(job: Job, source: str) -> bool:
     """Whether it must get its cores back before it can run again."""
     lenders = [stop.source for stop in job.stops if stop.lends]
-    return job.attempt is not None and source in lenders and SCHEDULER not in lenders
+    has_cores = job.attempt is not None and job.attempt.runs[0].claim.slot != LOCAL_SLOT
+    return has_cores and source in lenders and SCHEDULER not in lenders
 
 
 def _check_name(name: str, settings: QueueSettings, caller: Address) -> None:
