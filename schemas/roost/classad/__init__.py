@@ -9,6 +9,7 @@ from .analysis import References, comparison, conjuncts, references
 from .attributes import format_ad, long_form, parse, parse_ad, to_json
 from .evaluation import evaluate, evaluate_attribute
 from .lexer import ParseError
+from .meter import TooCostly, at_most, effort
 from .printing import unparse
 from .values import (
     ERROR,
@@ -39,10 +40,13 @@ __all__ = [
     "RelTime",
     "Scope",
     "Special",
+    "TooCostly",
     "UserMaps",
     "Value",
+    "at_most",
     "comparison",
     "conjuncts",
+    "effort",
     "evaluate",
     "evaluate_attribute",
     "format_ad",

@@ -2,7 +2,8 @@
 
 from .compiler import compile_tree, constant
 from .lexer import ParseError
-from .limits import CHARACTERS_PER_STEP, MAX_NESTING, BoundedCache, LimitExceeded
+from .limits import CHARACTERS_PER_STEP, MAX_NESTING, MAX_STEPS, BoundedCache, LimitExceeded
+from .meter import METER, TooCostly
 from .parser import parse_tree
 from .runtime import ABSENT, NestedAd, Operand, Program, Run, WholeAd
 from .scoping import select
@@ -12,6 +13,8 @@ from .values import ERROR, UNDEFINED, Expr, Scope, UserMaps, Value
 # may hold an integer too large for a real or for the calendar.
 _TOO_MUCH = (LimitExceeded, RecursionError, OverflowError)
 _COMPOUND = (list, WholeAd, NestedAd)
+# Reading and compiling a step costs about as much as running it so many times.
+_COMPILING_EFFORT = 30
 
 
 def evaluate(
@@ -21,24 +24,32 @@ def evaluate(
     *,
     now: float | None = None,
     maps: UserMaps | None = None,
+    steps: int = MAX_STEPS,
 ) -> Value:
     """The value of an expression. `now` is what `time()` and CurrentTime give; None reads the clock.
 
-    `maps` are those that `userMap()` can name.
-    A `str` that does not parse raises ParseError. An `Expr` never raises: it may have come over the bus.
+    `maps` are those that `userMap()` can name. Work past `steps` makes the value ERROR.
+    A `str` that does not parse raises ParseError. An `Expr` does not: it may have come over the bus.
     """
+    run = Run(_PROGRAMS, now, 0, maps, steps)
     try:
         if isinstance(expression, Expr):
             program = _PROGRAMS[expression.text]
         elif (program := _PROGRAMS[expression]).tree is None:
             parse_tree(expression)
-        run = Run(_PROGRAMS, now, program.steps, maps)
+        run.steps = program.steps
+        if run.steps > steps:
+            return ERROR
         value = program.code(ABSENT if my is None else my, ABSENT if target is None else target, run)
         if type(value) is bool or not isinstance(value, _COMPOUND):
             return value
         return _exported(value, run, 0)
     except _TOO_MUCH:
         return ERROR
+    finally:
+        METER.spent += run.steps
+        if METER.spent > METER.ceiling:
+            raise TooCostly
 
 
 def evaluate_attribute(
@@ -48,6 +59,7 @@ def evaluate_attribute(
     *,
     now: float | None = None,
     maps: UserMaps | None = None,
+    steps: int = MAX_STEPS,
 ) -> Value:
     """The value of an attribute of `my`, or UNDEFINED if it has none of that name."""
     found = my.lookup(name.lower())
@@ -55,14 +67,18 @@ def evaluate_attribute(
         return UNDEFINED
     if type(found) is int or type(found) is str or type(found) is bool or type(found) is float:
         return found
+    run = Run(_PROGRAMS, now, 0, maps, steps)
     try:
-        run = Run(_PROGRAMS, now, 0, maps)
         value = run.resolve(found, my, ABSENT if target is None else target)
         if type(value) is bool or not isinstance(value, _COMPOUND):
             return value
         return _exported(value, run, 0)
     except _TOO_MUCH:
         return ERROR
+    finally:
+        METER.spent += run.steps
+        if METER.spent > METER.ceiling:
+            raise TooCostly
 
 
 def _exported(value: Operand, run: Run, depth: int) -> Value:
@@ -82,9 +98,11 @@ def _exported(value: Operand, run: Run, depth: int) -> Value:
 
 def _compile(text: str) -> Program:
     try:
-        return compile_tree(parse_tree(text))
+        program = compile_tree(parse_tree(text))
     except ParseError:
-        return Program(constant(ERROR), 1 + len(text) // 4, None)
+        program = Program(constant(ERROR), 1 + len(text) // 4, None)
+    METER.spent += _COMPILING_EFFORT * program.steps
+    return program
 
 
 _PROGRAMS = BoundedCache[str, Program](

@@ -1,4 +1,4 @@
-"""The bounds that keep any expression from stalling a service. docs/classads.md lists them for users."""
+"""The bounds that keep any expression from stalling a service. docs/limits.md lists them."""
 
 from collections.abc import Callable
 from typing import Final, TypeVar
@@ -10,6 +10,8 @@ MAX_NESTING: Final = 200
 # A step is about one operator. Every string and list is paid for when it is produced, and each consumer
 # is linear in its input, so steps bound memory as well as time.
 MAX_STEPS: Final = 200_000
+# For what the schedd evaluates of every job. Patterns get the same share of their time.
+BRIEF_STEPS: Final = 4_000
 CHARACTERS_PER_STEP: Final = 16
 MAX_REFERENCE_DEPTH: Final = 100
 MAX_STRING_CHARACTERS: Final = 1_000_000
@@ -17,6 +19,8 @@ MAX_STRING_CHARACTERS: Final = 1_000_000
 MAX_PATTERN_SIZE: Final = 20_000
 MAX_UNROLLED_PATTERN_SIZE: Final = 100_000
 MAX_PATTERN_SECONDS: Final = 0.1
+# Time spent on patterns counts as effort at this rate.
+STEPS_PER_SECOND: Final = 5_000_000
 
 
 class LimitExceeded(Exception):

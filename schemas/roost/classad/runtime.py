@@ -55,7 +55,9 @@ class Run(msgspec.Struct, gc=False):
     clock: float | None
     steps: int = 0
     maps: UserMaps | None = None
+    limit: int = MAX_STEPS
     pattern_seconds: float = 0.0
+    compiling_seconds: float = 0.0
     active: set[object] = msgspec.field(default_factory=set)
 
     def now(self) -> int:
@@ -65,7 +67,7 @@ class Run(msgspec.Struct, gc=False):
 
     def spend(self, steps: int) -> None:
         self.steps += steps
-        if self.steps > MAX_STEPS:
+        if self.steps > self.limit:
             raise LimitExceeded
 
     def paid(self, value: Operand) -> Operand:
@@ -100,7 +102,7 @@ class Run(msgspec.Struct, gc=False):
         if identity in active:
             return UNDEFINED
         self.steps += program.steps
-        if self.steps > MAX_STEPS or len(active) >= MAX_REFERENCE_DEPTH:
+        if self.steps > self.limit or len(active) >= MAX_REFERENCE_DEPTH:
             raise LimitExceeded
         active.add(identity)
         value = program.code(my, target, self)

@@ -8,10 +8,13 @@ import regex
 from ..limits import (
     MAX_PATTERN_SECONDS,
     MAX_PATTERN_SIZE,
+    MAX_STEPS,
     MAX_UNROLLED_PATTERN_SIZE,
+    STEPS_PER_SECOND,
     BoundedCache,
     LimitExceeded,
 )
+from ..meter import METER
 from ..runtime import Run
 from ..values import to_bytes
 
@@ -24,7 +27,16 @@ def compiled(run: Run, pattern: str, options: str) -> regex.Pattern[bytes] | Non
     if len(pattern) > MAX_PATTERN_SIZE:
         raise LimitExceeded
     flags = sum(flag for letter, flag in _FLAGS.items() if letter in options.lower()) if options else 0
-    return _PATTERNS[pattern, flags]
+    if (pattern, flags) in _PATTERNS:
+        return _PATTERNS[pattern, flags]
+    # Compiling cannot be interrupted, so what is bounded is how much an evaluation may have done before.
+    if run.compiling_seconds > 5 * _seconds(run) or len(pattern) > run.limit:
+        raise LimitExceeded
+    started = time.thread_time()
+    try:
+        return _PATTERNS[pattern, flags]
+    finally:
+        run.compiling_seconds += _metered(started)
 
 
 def search(
@@ -33,11 +45,21 @@ def search(
     run.spend(4)
     started = time.thread_time()
     try:
-        return pattern.search(text, position, timeout=max(MAX_PATTERN_SECONDS - run.pattern_seconds, 1e-6))
+        return pattern.search(text, position, timeout=max(_seconds(run) - run.pattern_seconds, 1e-6))
     except (TimeoutError, MemoryError):
         raise LimitExceeded from None
     finally:
-        run.pattern_seconds += time.thread_time() - started
+        run.pattern_seconds += _metered(started)
+
+
+def _seconds(run: Run) -> float:
+    return MAX_PATTERN_SECONDS * run.limit / MAX_STEPS
+
+
+def _metered(started: float) -> float:
+    seconds = time.thread_time() - started
+    METER.spent += int(seconds * STEPS_PER_SECOND)
+    return seconds
 
 
 def _unrolled_size(pattern: str) -> int:
