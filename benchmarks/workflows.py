@@ -91,7 +91,8 @@ async def many(pool, _):
     live = time.perf_counter()
     await pool.release(constraint="JobStatus == 5")
     assert (await pool.wait(jobs)).ok
-    return f"1,000 DAGs: all live after {live - began:.1f} s, all finished {time.perf_counter() - live:.1f} s later"
+    later = time.perf_counter() - live
+    return f"1,000 DAGs: all live after {live - began:.1f} s, and all finished {later:.1f} s later"
 
 
 @asynccontextmanager
