@@ -5,8 +5,13 @@ A workflow is a job in the queue, and dagman is the machine that it runs on: it 
 only eviction is removal. The schedd also tells dagman how each cluster below a workflow stands.
 """
 
+from typing import Annotated
+
+import msgspec
+
 from roost.wire.jobs import Attributes
-from roost.wire.message import Message, Record
+from roost.wire.message import Message, Record, Refusal
+from roost.wire.queue import Accepted, SubmitJobs
 
 # True in the ad of a workflow, which is a cluster of one scheduler-universe job.
 WORKFLOW_ATTRIBUTE = "IsWorkflow"
@@ -60,3 +65,19 @@ class KeepBack(Message, frozen=True):
 
     clusters: list[int]
     kept: bool
+
+
+class ReserveClusters(Message, frozen=True):
+    """From a shadow, for a batch of nodes. The `ClusterReserved` in reply gives the first of a row."""
+
+    count: Annotated[int, msgspec.Meta(ge=1, le=1000)]
+
+
+class SubmitEach(Message, frozen=True):
+    """From a shadow. Each is accepted or refused by itself."""
+
+    requests: Annotated[list[SubmitJobs], msgspec.Meta(max_length=1000)]
+
+
+class EachAnswered(Message, frozen=True):
+    replies: list[Accepted | Refusal]
