@@ -1,0 +1,1 @@
+"""HTCondor's commands and Python bindings, as front ends on the SDK. docs/htcondor.md describes them."""
