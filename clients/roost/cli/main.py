@@ -47,6 +47,7 @@ VERBS = {
         "config": ("config", "show or check settings"),
         "reconfig": ("host", "apply changed settings, leaving jobs alone"),
         "restart": ("host", "restart Roost on this host, leaving jobs alone"),
+        "simulate": ("simulate", "try a policy on a trace, or on this pool's history"),
         "backup": ("backup", "save a live pool's data to a file"),
         "restore": ("backup", "fill an empty home from a backup"),
     },
