@@ -12,4 +12,7 @@ began = time.process_time()
 options = {"preset" if method == "lzma" else "compresslevel": int(level)}
 size = len(importlib.import_module(method).compress(text, **options))
 with open(results, "a") as file:
-    print(f"{size / len(text):.1%} of the size in {time.process_time() - began:.2f} s: {method} -{level}", file=file)
+    print(
+        f"{size / len(text):.1%} of the size in {time.process_time() - began:.2f} s: {method} -{level}",
+        file=file,
+    )

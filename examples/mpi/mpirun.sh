@@ -15,7 +15,6 @@ fi
 
 export PATH="${PATH:-/usr/local/bin:/usr/bin:/bin}" HOME="${HOME:-$_CONDOR_SCRATCH_DIR}"
 export ROOST_MPI_POST="$PWD/.mpi.$ROOST_ATTEMPT" TMPDIR="$_CONDOR_SCRATCH_DIR"
-export OMPI_MCA_btl_vader_backing_directory="$TMPDIR"
 (umask 077 && mkdir -p "$ROOST_MPI_POST")
 
 if [ "$_CONDOR_PROCNO" != 0 ]; then
@@ -27,6 +26,8 @@ trap 'rm -rf "$ROOST_MPI_POST"' EXIT
 cpus=$(sed -n 's/^Cpus = //p' "$_CONDOR_MACHINE_AD")
 hosts=localhost:$cpus
 for node in $(seq 1 $((_CONDOR_NPROCS - 1))); do hosts=$hosts,roost-node-$node:$cpus; done
+# Two nodes may be on one host, so each keeps its shared memory in its own scratch folder.
 mpirun --host "$hosts" --bind-to none -x OMP_NUM_THREADS=1 \
     --mca plm_rsh_agent "$0 --leave-for" --mca plm_rsh_no_tree_spawn 1 \
-    --mca orte_leave_session_attached 1 --mca if_base_do_not_resolve 1 "$@"
+    --mca orte_leave_session_attached 1 --mca if_base_do_not_resolve 1 \
+    sh -c 'OMPI_MCA_btl_vader_backing_directory=$_CONDOR_SCRATCH_DIR exec "$@"' rank "$@"

@@ -56,7 +56,17 @@ def compose(engine):
         pytest.skip("Docker Compose comes from conda-forge, through micromamba")
 
     def install(root):
-        command = ["micromamba", "create", "-y", "-q", "-p", root / "env", "-c", "conda-forge", "docker-compose"]
+        command = [
+            "micromamba",
+            "create",
+            "-y",
+            "-q",
+            "-p",
+            root / "env",
+            "-c",
+            "conda-forge",
+            "docker-compose",
+        ]
         subprocess.run(command, check=True, capture_output=True)
 
     program, used = cached("compose", install) / "env/bin/docker-compose", set()
@@ -64,7 +74,9 @@ def compose(engine):
     def run(file, *arguments, input=""):
         used.add(file)
         command = [program, "--file", CHECKOUT / "deploy" / file, *map(str, arguments)]
-        done = subprocess.run(command, env=os.environ | engine.variables, capture_output=True, text=True, input=input)
+        done = subprocess.run(
+            command, env=os.environ | engine.variables, capture_output=True, text=True, input=input
+        )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -74,7 +86,9 @@ def compose(engine):
         run(file, "down", "--volumes", "--timeout", 0)
 
 
-@pytest.mark.parametrize(("file", "control"), [("compose.yaml", "control"), ("compose.three.yaml", "control2")])
+@pytest.mark.parametrize(
+    ("file", "control"), [("compose.yaml", "control"), ("compose.three.yaml", "control2")]
+)
 def test_compose_brings_up_a_pool_whose_workers_drain_when_stopped(compose, file, control):
     def roost(*arguments, input=""):
         return compose(file, "exec", "-T", control, "roost", *arguments, input=input)

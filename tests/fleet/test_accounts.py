@@ -27,7 +27,9 @@ def test_each_users_jobs_run_under_their_account_and_files_come_home(fleet, lab)
     bob = alice.host.account("bob").join(admin, "user")
     for user in (alice, bob):
         user.write("in.txt", f"from {user.name}\n")
-        user.script("job", "id -un; hostname; cat in.txt; cat /home/root/roost/hosts/*/worker.json; env >env.txt")
+        user.script(
+            "job", "id -un; hostname; cat in.txt; cat /home/root/roost/hosts/*/worker.json; env >env.txt"
+        )
         job = user.queue("executable = job\ntransfer_input_files = in.txt\noutput = out\nlog = log\nqueue")
         user.roost("wait", job, "--timeout", 60)
         assert (user.work / "out").read_text() == f"{user.name}\nnode1\nfrom {user.name}\n"
@@ -57,14 +59,28 @@ def test_a_user_can_neither_read_nor_control_what_is_anothers_or_the_admins(flee
     job = alice.queue(SLEEPER.format(7003, 'environment = "KEY=swordfish"\noutput = private.out'))
     alice.until_running(job)
     assert "swordfish" in str(alice.ads(job))
-    seen = [bob.run(*command) for command in (["q", "--json"], ["q", "--long"], ["why", job], ["status", "--json"])]
+    seen = [
+        bob.run(*command)
+        for command in (["q", "--json"], ["q", "--long"], ["why", job], ["status", "--json"])
+    ]
     assert "alice" in seen[0].stdout
     assert not any(word in done.stdout for done in seen for word in ("swordfish", "7003", "private.out"))
     assert bob.json("q", "--constraint", 'regexp("swordfish", Environment)') == []
     for command in (
         *([verb, job] for verb in ("hold", "rm", "suspend", "vacate", "logs", "shell", "rerun")),
-        *(["edit", job, "Arguments", '"1"'], ["prio", job, 5], ["drain", "node1"], ["off"], ["queue", "close"]),
-        *(["userprio", "bob", "--factor", 1], ["worker", "add", "mine"], ["user", "remove", "alice"], ["lease", 60]),
+        *(
+            ["edit", job, "Arguments", '"1"'],
+            ["prio", job, 5],
+            ["drain", "node1"],
+            ["off"],
+            ["queue", "close"],
+        ),
+        *(
+            ["userprio", "bob", "--factor", 1],
+            ["worker", "add", "mine"],
+            ["user", "remove", "alice"],
+            ["lease", 60],
+        ),
     ):
         assert bob.run(*command).returncode == 1, command
     bob.run("rm", "--all")

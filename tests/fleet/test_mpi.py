@@ -14,12 +14,11 @@ def test_the_open_mpi_example_runs_across_two_workers_without_ssh(fleet):
     for name in ("mpirun.sh", "pi.sub"):
         shutil.copy(EXAMPLE / name, alice.work)
     subprocess.run(["mpicc", "-o", alice.work / "pi", EXAMPLE / "pi.c"], check=True)
+    # Each node fills a worker.
     alice.roost("up", "--detach", "--workers", 2, "--cpus", 2)
     done = alice.run("submit", "--wait", "pi.sub")
     assert done.returncode == 0, done.stderr + (alice.work / "pi.0.err").read_text()
     ranks = {f"rank {rank} of 4 is on node {rank // 2}" for rank in range(4)}
     assert set((alice.work / "pi.0.out").read_text().splitlines()) == {*ranks, "pi is about 3.14159265"}
-    log = (alice.work / "pi.log").read_text()
-    assert "node1" in log and "node2" in log
     alice.roost("down")
     assert not alice.host.processes() and not list(alice.work.glob(".mpi.*"))

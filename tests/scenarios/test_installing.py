@@ -33,7 +33,9 @@ def test_an_installed_roost_runs_a_script_in_the_callers_virtualenv(pool, tmp_pa
 
 
 def test_the_readmes_first_command_starts_a_pool_and_leaves_its_results(pool):
-    (line,) = [line for line in (CHECKOUT / "README.md").read_text().splitlines() if "./run roost submit" in line]
+    (line,) = [
+        line for line in (CHECKOUT / "README.md").read_text().splitlines() if "./run roost submit" in line
+    ]
     *arguments, example = line.partition("#")[0].split()[2:]
     assert "roost down" in pool.roost(*arguments, CHECKOUT / example).stderr
     assert len((pool.work / "compression.txt").read_text().splitlines()) == 8

@@ -19,9 +19,15 @@ from tests.pools import RealPool, free_port, until
 @pytest.fixture
 def certificate(tmp_path):
     """Its own authority, for 127.0.0.1."""
-    key, name, now = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=site"), datetime.now(UTC)
+    key, name, now = (
+        ec.generate_private_key(ec.SECP256R1()),
+        x509.Name.from_rfc4514_string("CN=site"),
+        datetime.now(UTC),
+    )
     draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-    signed = draft.add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False)
+    signed = draft.add_extension(
+        x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False
+    )
     (tmp_path / "site.pem").write_bytes(signed.sign(key, SHA256()).public_bytes(Encoding.PEM))
     (tmp_path / "site.key").write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
     return tmp_path / "site.pem", tmp_path / "site.key"
@@ -34,7 +40,8 @@ def site(tmp_path, certificate):
     def start(accounts, sync="always"):
         port = free_port()
         (tmp_path / "nats.conf").write_text(
-            f'listen: "127.0.0.1:{port}"\njetstream {{ store_dir: "{tmp_path}/{port}", sync_interval: "{sync}" }}\n'
+            f'listen: "127.0.0.1:{port}"\n'
+            f'jetstream {{ store_dir: "{tmp_path}/{port}", sync_interval: "{sync}" }}\n'
             f'tls {{ cert_file: "{certificate[0]}", key_file: "{certificate[1]}" }}\n{accounts}'
         )
         command = [find_nats_server(print), "--config", tmp_path / "nats.conf"]
@@ -53,11 +60,12 @@ def listens(port):
         return True
 
 
-def a_user_can_join(pool, folder):
+def join_a_user(pool, folder):
     user = RealPool(folder / "user")
     user.roost("join", input=pool.json("user", "add", "alice")["token"])
     try:
-        return user.json("q") == [] and len(user.json("status")) == 1
+        assert user.json("q") == []
+        assert len({slot["Machine"] for slot in user.json("status")}) == 1
     finally:
         user.close()
 
@@ -73,17 +81,22 @@ def test_a_sites_server_carries_the_pool_once_it_syncs_and_confines_logins(site,
     pool.kill("schedd")
     assert pool.ad(held)["JobStatus"] == 5
     pool.roost("rm", held)
-    assert a_user_can_join(pool, tmp_path)
+    join_a_user(pool, tmp_path)
 
 
 @pytest.mark.slow
-def test_a_personal_pool_is_opened_under_the_sites_certificate_and_keeps_its_history(pool, certificate, tmp_path):
+def test_a_personal_pool_is_opened_under_the_sites_certificate_and_keeps_its_history(
+    pool, certificate, tmp_path
+):
     pool.up()
     assert pool.sdk.wait(done := pool.submit("/bin/true")).ok
     assert "personal pool" in pool.roost("user", "add", "alice", code=1).stderr
     pem, key = certificate
-    pool.roost("restart", "--listen", f"127.0.0.1:{free_port()}", "--cert", pem, "--cert-key", key, "--ca", pem)
-    assert len(pool.json("history", done)) == 1 and a_user_can_join(pool, tmp_path)
+    pool.roost(
+        "restart", "--listen", f"127.0.0.1:{free_port()}", "--cert", pem, "--cert-key", key, "--ca", pem
+    )
+    assert len(pool.json("history", done)) == 1
+    join_a_user(pool, tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -2,25 +2,18 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import groupby
 
 from roost.classad import ClassAd, format_ad
 from roost.cli.connection import with_pool
 from roost.cli.options import add_selection, parser_for
 from roost.cli.output import plain, print_ads, print_table
+from roost.client.overview import MACHINE_ATTRIBUTES, Machine, amount, summarize_slots, total_use
 from roost.client.pool import AsyncPool
 from roost.client.upkeep import machines_set_aside
 from roost.formats.units import counted, duration, size
 from roost.wire.errors import RefusedError, UnreachableError
 
-_AMOUNTS = ("Cpus", "Memory", "GPUs")
-_ATTRIBUTES = (
-    *("Machine", "Name", "State", "Activity", "JobId", "RemoteOwner", "TotalLoadAvg"),
-    *("Draining", "DrainReason", "ShuttingDown", "IsOwner"),
-    *("RoostVersion", "ConfigRevision", "ConfigOverrides", "ConfigError"),
-    *_AMOUNTS,
-    *(f"Total{name}" for name in _AMOUNTS),
-)
+_ATTRIBUTES = (*MACHINE_ATTRIBUTES, "RoostVersion", "ConfigRevision", "ConfigOverrides", "ConfigError")
 
 
 def status_command(arguments: list[str]) -> int:
@@ -58,7 +51,7 @@ def status_command(arguments: list[str]) -> int:
             ("SLOT", "STATE", "ACTIVITY", ">CPUS", ">MEMORY", "JOB", "OWNER"), list(map(_slot_row, slots))
         )
     else:
-        _print_machines([list(own) for _, own in groupby(slots, lambda slot: slot["Machine"])])
+        _print_machines(summarize_slots(slots))
     for found in set_aside:
         whom = f"{found.owner or 'everyone'} for another {duration(found.seconds_left)}"
         print(plain(f"{found.machine} is set aside for {whom}: {found.reason}."), end=" ")
@@ -72,27 +65,22 @@ def machine_names(slots: Iterable[ClassAd]) -> list[str]:
 
 def _slot_row(slot: ClassAd) -> list[str]:
     text = [str(slot.get(name, "")) for name in ("Name", "State", "Activity", "Cpus", "JobId", "RemoteOwner")]
-    return [*text[:4], size(_amount(slot, "Memory")), *text[4:]]
+    return [*text[:4], size(amount(slot, "Memory")), *text[4:]]
 
 
-def _print_machines(machines: list[list[ClassAd]]) -> None:
-    rows = []
-    for slots in machines:
-        first = slots[0]
-        cpus, memory, gpus = (_use(slots, name) for name in _AMOUNTS)
-        jobs = sum("JobId" in slot for slot in slots)
-        stopped = sum(slot["Activity"] == "Suspended" for slot in slots)
-        rows.append(
-            [
-                *(str(first["Machine"]), _state(first, jobs), "{} / {}".format(*cpus)),
-                *(" / ".join(map(size, memory)), "{} / {}".format(*gpus) if gpus[1] else "", str(jobs)),
-                *(str(stopped or ""), f"{_amount(first, 'TotalLoadAvg'):.2f}", *_setup(first)),
-                str(first.get("DrainReason") or first.get("ConfigError", "")),
-            ]
-        )
+def _print_machines(machines: list[Machine]) -> None:
+    rows = [
+        [
+            *(one.name, one.state, "{} / {}".format(*one.cpus), " / ".join(map(size, one.memory_mb))),
+            *("{} / {}".format(*one.gpus) if one.gpus.total else "", str(one.jobs)),
+            *(str(one.stopped_jobs or ""), f"{one.load:.2f}", *_setup(one.slots[0])),
+            one.drain_reason or str(one.slots[0].get("ConfigError", "")),
+        ]
+        for one in machines
+    ]
     use = (">CPUS", ">MEMORY", ">GPUS", ">JOBS", ">STOPPED", ">LOAD")
     print_table(("MACHINE", "STATE", *use, "VERSION", "CONFIG", "REASON"), rows)
-    used, total = (sum(_use(slots, "Cpus")[side] for slots in machines) for side in (0, 1))
+    used, total = total_use(one.cpus for one in machines)
     print(f"{counted(len(machines), 'machine')}: {used:,} of {counted(total, 'core')} in use.")
 
 
@@ -104,20 +92,3 @@ def _setup(machine: ClassAd) -> tuple[str, str]:
     return str(machine.get("RoostVersion", "")), f"rev {machine['ConfigRevision']}" + f" + {own} own" * bool(
         own
     )
-
-
-def _state(machine: ClassAd, jobs: int) -> str:
-    if "ShuttingDown" in machine:
-        return "stopping"
-    if machine.get("Draining") is True:
-        return "draining" if jobs else "drained"
-    return "owner" if machine.get("IsOwner") is True else "busy" if jobs else "idle"
-
-
-def _use(slots: list[ClassAd], resource: str) -> tuple[float, float]:
-    total = _amount(slots[0], f"Total{resource}")
-    return total - sum(_amount(slot, resource) for slot in slots if "RemoteOwner" not in slot), total
-
-
-def _amount(slot: ClassAd, name: str) -> float:
-    return value if isinstance(value := slot.get(name), int | float) else 0

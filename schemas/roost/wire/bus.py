@@ -216,6 +216,9 @@ class Bus:
                 closed_cb=self._note_closed,
                 skip_subject_validation=True,
             )
+            if not self._client.is_connected:
+                # nats-py also returns on the server's first ping, which comes while a login is undecided.
+                return None
             await self._client.subscribe(f"{self._reply_prefix}*", cb=self._take_reply)
             await self._client.subscribe(f"{STARTS}.*", cb=self._take_start)
         except (ssl.SSLCertVerificationError, nats.errors.SecureConnWantedError) as error:

@@ -40,6 +40,9 @@ class GuardedClient(Client):
     def abort(self) -> None:
         """Drops the connection with all that it has not delivered, so that nothing arrives late."""
         self._pending, self._pending_data_size = [], 0
+        if self.is_connecting:
+            for task in filter(None, (self._reading_task, self._ping_interval_task, self._flusher_task)):
+                task.cancel()
         if writer := getattr(self._transport, "_io_writer", None):
             with suppress(OSError, AttributeError, ValueError):  # it may be closed already
                 no_lingering = struct.pack("ii", 1, 0)
