@@ -10,6 +10,7 @@ from roost.client.pool import AsyncPool
 from roost.condor.flags import THIS_POOL, CommandLine, is_this_host, require_this_host
 from roost.condor.selecting import all_of, checked
 from roost.formats.home import Home
+from roost.formats.memberships import read_membership
 from roost.formats.settings.sources import last_launch
 from roost.wire.errors import RefusedError
 from roost.wire.jobs import Haste
@@ -157,6 +158,8 @@ def _this_host(name: str, arguments: list[str]) -> Home:
     _daemon(line)
     workers = last_launch(home).workers
     local = {f"node{number}" for number in range(1, workers + 1) if workers > 1}
+    if membership := read_membership(home.worker_file):
+        local.add(membership.credentials.address.name)
     for host in line.words + line.values("name"):
         if not (host in local or is_this_host(host)):
             raise RefusedError(f"{host} is not on this host; run condor_{name} there")

@@ -190,3 +190,21 @@ def test_a_dags_submit_file_can_be_submitted_later(sh):
     cluster = sh.submit("", "env.dag.condor.sub")
     assert sh.pool.sdk.wait(cluster).ok and sh.pool.ad(cluster)["Mark"] == 4
     assert (sh.pool.work / "odd").read_text() == 'a\n"b" $(c)\n'
+
+
+def test_a_user_sees_their_own_jobs_and_little_of_anyone_elses(two_users):
+    admin, erin = two_users
+    admin.submit(HELD)
+    erin.submit(f"{HELD}log = mine.log")
+    assert erin("condor_q -af:j Owner Cmd") == "2.0 erin /bin/sleep\n"
+    assert erin("condor_q -allusers -af Owner Cmd") == f"{USER} undefined\nerin /bin/sleep\n"
+    assert re.findall(r"Total for (.*): (\d)", erin("condor_q")) == [
+        ("query", "1"),
+        ("erin", "1"),
+        ("all users", "2"),
+    ]
+    assert "Job is held" in erin("condor_q -better-analyze 1")
+    assert erin.fails("condor_rm 1.0") == "\nPermission denied to remove job 1.0\n"
+    assert "another user's" in erin.fails("condor_qedit 1 N 1")
+    erin("condor_rm -all && condor_wait mine.log")
+    assert admin("condor_q -af ClusterId") == "1\n"

@@ -179,3 +179,37 @@ def test_attributes_that_both_have_are_written_alike(replay, name):
     same = set(both) - {"MemoryUsage", "RequestDisk"}
     assert {name: ours_by_name[name] for name in same} == {name: theirs_by_name[name] for name in same}
     assert (ours[:4], ours[-4:]) == (theirs[:4], theirs[-4:]) if "json" in name else ours.endswith("\n\n")
+
+
+def test_another_users_job_is_refused_as_in_htcondor(two_users):
+    admin, erin = two_users
+    admin.submit("executable = /bin/true")
+    (replay := Replay(erin))("condor_rm_other_user")
+    assert not replay.differences
+
+
+def story(log):
+    """Roost logs no transfers, measures a job only if it lasts, and has fewer rows of resources."""
+    log = re.sub(r"(?ms)^0(06|40) .*?^\.\.\.\n", "", log)
+    log = re.sub(r"(?m)^\t   (GPUs|Time).*\n|^\tReason: .*\n|(?<=^\t   Cpus) .*", "", log)
+    # Addresses, paths and reasons.
+    log = re.sub(r'<.*>|".*"|(?m:^\t(STARTER|Transfer|cannot).*\n)|(?<=Code )1[23]', "", log)
+    return re.findall(r"(?m)^\d{3}", log), shape(log)
+
+
+def test_logs_and_a_dags_side_files_are_written_as_in_htcondor(replay):
+    sh, pool = replay.sh, replay.sh.pool
+    pool.write("in.txt", "")
+    pool.script("mem.sh", "exit 3")
+    pool.script("node.sh", "exit $2")
+    sh("for name in kill mem miss xfer; do condor_submit $name.sub; done; condor_submit_dag diamond.dag")
+    pool.sdk.wait([1, 2, 3, 4, 5])
+    sh("condor_rm 3 && condor_wait miss.log && condor_wait diamond.dag.dagman.log")
+    replay("eventlog_signal", "eventlog_image_size_exit3", "eventlog_file_transfer_normal_exit", view=story)
+    replay("eventlog_transfer_failure_hold", view=lambda log: story(re.sub(r"(?ms)^009 .*", "", log)))
+    # Roost's rescue files reset retries by leaving them out, and its reasons are its own.
+    replay("dag_rescue", view=without(r" \(partial\)|RETRY.*\n", shape))
+    replay("dag_node_status_final", view=without(r'/\* "\w{3} .*|(?<=StatusDetails = ).*', shape))
+    replay(
+        "dag_metrics", view=lambda text: [name for name in re.findall(r'"(\w+)":', text) if name != "version"]
+    )
