@@ -177,9 +177,10 @@ class _Screen:
 
 def _bar(counts: Counts, width: int) -> Text:
     bar = Text()
-    for state, count, reached in zip(counts._fields, counts, accumulate(counts), strict=True):
-        # A single failure among thousands still gets a cell.
-        end = min(width, max(round(width * reached / (counts.total or 1)), len(bar) + bool(count)))
+    # Each state has a cell to begin with, so one failure among thousands still shows.
+    present = {state: count for state, count in counts._asdict().items() if count}
+    for cells, (state, reached) in enumerate(zip(present, accumulate(present.values()), strict=True), 1):
+        end = cells + round(max(0, width - len(present)) * reached / counts.total)
         bar.append(_MARKS.get(state, "·") * (end - len(bar)), _STYLES.get(state, "dim"))
     return bar
 

@@ -6,8 +6,6 @@ It travels to the worker in a zip file with cloudpickle, so it may import nothin
 import os
 import pickle
 import sys
-import tempfile
-import traceback
 
 
 def main() -> None:
@@ -17,12 +15,14 @@ def main() -> None:
     import cloudpickle  # type: ignore[import-untyped]
 
     sys.path += [os.getcwd(), *path]
-    with open(os.dup(1), "wb") as reply, tempfile.TemporaryFile() as printed:
+    with open(os.dup(1), "wb") as reply, open(os.memfd_create("printed"), "rb") as printed:
         os.dup2(printed.fileno(), 1)
         try:
             function, arguments, keywords = pickle.loads(call)
             outcome, trace = cloudpickle.dumps(function(*arguments, **keywords)), ""
         except BaseException as error:
+            import traceback  # each job pays for what is imported
+
             trace = traceback.format_exc()
             try:
                 pickle.loads(outcome := cloudpickle.dumps(error))

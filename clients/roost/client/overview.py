@@ -73,6 +73,7 @@ class Standing(NamedTuple):
 async def standings(pool: "AsyncPool", batches: Batches) -> list[Standing]:
     dags: dict[int, DagSummary] = {}
     if ids := [batch.cluster for batch in batches.batches if batch.below is not None]:
+        # Without dagman there are still the jobs to show, so it is not waited for.
         with suppress(UnreachableError):
             found = await pool.session.ask(DAGMAN, ListDags(ids), Dags, 3, patience=0)
             dags = {dag.id: dag for dag in found.dags}

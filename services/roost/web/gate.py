@@ -59,6 +59,6 @@ class Gate:
         elif reads and not offered and path != "/metrics" and "text/html" in headers.get("accept", ""):
             scope = {**scope, "path": FRAME_PATH}
         elif not any(compare_digest(offered, f"Bearer {token}".encode()) for token in tokens):
-            advice = "This needs the token in web/metrics.token, or in web/link, under ROOST_HOME.\n"
+            advice = "This needs a bearer token; `roost web --json` says which.\n"
             answer = PlainTextResponse(advice, 401, {"www-authenticate": "Bearer"})
         await answer(scope, receive, send_guarded)

@@ -31,6 +31,7 @@ _SAMPLE_SECONDS = 2
 # A longer silence is filled in from the jobs, of which only the latest are read.
 _GAP_SECONDS = 60
 _MOST_JOBS_READ = 100_000
+_RUNNING = "(JobStatus == 2 || JobStatus == 7) && IsWorkflow =!= true"
 _JOB_ATTRIBUTES = (
     *("Owner", "AcctGroup", "AccountingGroup", "RequestCpus", "JobUniverse"),
     *("JobCurrentStartDate", "EnteredCurrentStatus", "RemoteWallClockTime", "JobStatus"),
@@ -136,8 +137,11 @@ class Recorder:
             ends = [_add_job(spells, ClassAd(ad)) for ad in page]
             if max(ends, default=0) < spells.since:
                 break
-        for ad in await self._pool.jobs(constraint="JobStatus == 2", attributes=_JOB_ATTRIBUTES):
-            _add_job(spells, ad)
+        # Knowing how many there are spares a search of the whole queue.
+        running = sum(jobs.running for jobs in (await self._pool.batches(limit=0)).owners.values())
+        async for page in self._pool.scan(constraint=_RUNNING, attributes=_JOB_ATTRIBUTES, limit=running):
+            for ad in page:
+                _add_job(spells, ClassAd(ad))
 
 
 def _add_job(spells: Spells, ad: ClassAd) -> float:
@@ -151,6 +155,6 @@ def _add_job(spells: Spells, ad: ClassAd) -> float:
             str(ad[key]) for key in ("AcctGroup", "Owner") if key in ad
         )
         # Dates are whole seconds, and most jobs of a sweep are shorter than that.
-        latest = spells.until if ad["JobStatus"] == JobStatus.RUNNING else changed + 1
+        latest = spells.until if ad["JobStatus"] in (JobStatus.RUNNING, JobStatus.SUSPENDED) else changed + 1
         spells.add(str(name), start, min(start + ran, latest), cores or 1)
     return changed

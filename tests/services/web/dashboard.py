@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from tests.pools import until
@@ -37,7 +38,7 @@ class Dashboard:
         self.url, self.link = announced["url"], announced["link"]
         self.port = urlsplit(self.url).port
         self.token = self.link.partition("=")[2]
-        self.metrics_token = (pool.home / "web" / "metrics.token").read_text()
+        self.metrics_token = Path(announced["metrics_token_file"]).read_text()
 
     def __enter__(self):
         return self

@@ -6,7 +6,7 @@ from urllib.request import urlopen
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.pools import until
+from tests.pools import RealPool, free_port, until
 from tests.services.web.dashboard import Dashboard
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -168,3 +168,35 @@ def test_it_serves_https(shared):
         trust = ssl.create_default_context(cafile=shared.work / "cert.pem")
         with urlopen(f"{web.url}/healthz", context=trust) as response:
             assert web.url.startswith("https:") and response.status == 200
+
+
+@pytest.mark.slow
+def test_an_ordinary_users_dashboard_has_only_their_rights(pool, tmp_path):
+    pool.roost("up", "--detach", "--listen", f"127.0.0.1:{free_port()}")
+    secret = {"batch_name": "secret", "my_Note": '"secret"', "output": "secret.out"}
+    done = pool.submit("/bin/echo", 2, arguments="secret", **secret)
+    pool.sdk.wait(done)
+    running = pool.running_waiter(**secret)
+    pool.write("secret.dag", "JOB secret {\nexecutable = /bin/sleep\narguments = 999\n}\n")
+    dag = pool.json("dag", "submit", "secret.dag")["cluster"]
+    member, machine = RealPool(tmp_path / "member"), pool.sdk.machines()[0].name
+    try:
+        member.roost("join", "--no-start", input=pool.sdk.add_user("nobody"))
+        with Dashboard(member) as web:
+            batches = (f"/batch/{cluster}" for cluster in (done, running, dag))
+            for path in (
+                "/",
+                "/history",
+                "/users",
+                "/machines",
+                f"/machines/{machine}",
+                f"/job/{done}.1",
+                *batches,
+            ):
+                assert "secret" not in (page := web.page(path)) and "<button" not in page, path
+            assert web.page(f"/batch/{done}").count('<tr id="job-') == 2
+            assert web.ask("/do/remove", {"target": running})[0] in (400, 409)
+            assert web.ask("/do/drain", {"target": machine})[0] == 400
+        assert pool.ad(running)["JobStatus"] == 2
+    finally:
+        member.close()
