@@ -62,6 +62,7 @@ class Frame(dict):
         [{"n": 1, "word": "a, b"}, {"n": 2, "word": "é"}],
         {"n": range(1, 3), "word": ["a, b", "é"]},
         Frame(n=[1, 2], word=["a, b", "é"]),
+        "n;word;\n1;a, b ;\n2;é;",
         'n,word\n1,"a, b"\n2,é',
         '\ufeffN , Word\r\n\r\n1, "a, b"\r\n2,é\r\n,\r\n',
     ],

@@ -98,20 +98,28 @@ def _rows(items: Any) -> Iterable[Mapping[str, object]]:
 
 
 def _csv_rows(path: Path) -> Iterable[Mapping[str, object]]:
-    reader = csv.reader(io.StringIO(read_file(path)), skipinitialspace=True)
+    text = read_file(path)
+    # No name may hold any of these, so the heading's first is the separator.
+    separator = next(
+        (character for character in text.lstrip().partition("\n")[0] if character in ",;\t"), ","
+    )
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     rows = (row for row in reader if any(map(str.strip, row)))
     try:
         names = [name.strip() for name in next(rows, [])]
         for row in rows:
             if len(row) != len(names):
                 raise csv.Error(f"{len(row)} fields, where the heading has {len(names)}")
-            yield dict(zip(names, row, strict=True))
+            yield {name: cell.strip() for name, cell in zip(names, row, strict=True) if name or cell.strip()}
     except csv.Error as error:
         raise RefusedError(f"{path}, line {reader.line_num}: {error}") from None
 
 
 def _written(commands: Mapping[str, object]) -> dict[str, str]:
-    return {name: value if type(value) is str else _text(name, value) for name, value in commands.items()}
+    return {
+        str(name): value if type(value) is str else _text(str(name), value)
+        for name, value in commands.items()
+    }
 
 
 def _text(name: str, value: object) -> str:

@@ -55,7 +55,8 @@ class Drawings:
         else:
             edges = await self._pool.dag_edges(cluster)
             names = [node.name for node in nodes]
-            layout = await asyncio.to_thread(graph.lay_out, names, edges.parents, edges.children)
+            final = [node.index for node in nodes if node.kind == "final"]
+            layout = await asyncio.to_thread(graph.lay_out, names, edges.parents, edges.children, final)
         boxes = [Counts(**Counter(map(states.__getitem__, box.nodes))) for box in layout.boxes]
         return Drawing(layout, nodes, states, boxes, time.monotonic() + rest)
 

@@ -37,11 +37,13 @@ class Layout(NamedTuple):
     height: float
 
 
-def lay_out(names: Sequence[str], parents: Groups, children: Groups) -> Layout:
-    """Each node of `children[g]` waits for each of `parents[g]`."""
+def lay_out(names: Sequence[str], parents: Groups, children: Groups, final: Sequence[int] = ()) -> Layout:
+    """Each node of `children[g]` waits for each of `parents[g]`. A `final` one comes last, with no edges."""
     if not names:
         return Layout([], [], 0, 0)
     depths = _depths(len(names), parents, children)
+    for node in final:
+        depths[node] = max(depths) + (len(names) > 1)
     fold = max(depths) // _MOST_COLUMNS + 1
     columns: list[list[int]] = [[] for _ in range(max(depths) // fold + 1)]
     for node, depth in enumerate(depths):
@@ -51,7 +53,7 @@ def lay_out(names: Sequence[str], parents: Groups, children: Groups) -> Layout:
     if links is None:
         split = [[column] for column in columns]
         links = _links(split, parents, children) or []
-    return _place(split, links, names)
+    return _place(split, links, names, folded=fold > 1)
 
 
 def _depths(count: int, parents: Groups, children: Groups) -> list[int]:
@@ -96,7 +98,9 @@ def _links(split: list[list[list[int]]], parents: Groups, children: Groups) -> l
     return sorted(links)
 
 
-def _place(split: list[list[list[int]]], links: list[tuple[int, int]], names: Sequence[str]) -> Layout:
+def _place(
+    split: list[list[list[int]]], links: list[tuple[int, int]], names: Sequence[str], folded: bool
+) -> Layout:
     boxes = [(depth, nodes) for depth, column in enumerate(split) for nodes in column]
     columns: list[list[_Stop]] = [[] for _ in split]
     for index, (depth, _) in enumerate(boxes):
@@ -139,7 +143,7 @@ def _place(split: list[list[list[int]]], links: list[tuple[int, int]], names: Se
 
     placed = [
         Box(
-            _label([names[node] for node in nodes]),
+            _label([names[node] for node in nodes], folded),
             nodes,
             depth * pitch,
             middle[index] + half - BOX_HEIGHT / 2,
@@ -158,6 +162,8 @@ def _stacked(column: list[_Stop]) -> dict[_Stop, float]:
     return middles
 
 
-def _label(names: list[str]) -> str:
-    shared = os.path.commonprefix(names)  # noqa: RUF071
-    return shared if len(names) == 1 else shared.rstrip("0123456789") + "*"
+def _label(names: list[str], folded: bool) -> str:
+    if len(names) == 1:
+        return names[0]
+    stem = os.path.commonprefix(names).rstrip("0123456789")  # noqa: RUF071
+    return f"{stem}*" if stem and not folded else f"{names[0]} … {names[-1]}"

@@ -27,9 +27,9 @@ def test_every_node_is_in_one_box_and_no_child_is_left_of_its_parent(data, count
     assert all(0 <= box.y <= layout.height - graph.BOX_HEIGHT for box in layout.boxes)
 
 
-def test_crossed_pairs_are_uncrossed():
-    a, b, c, d = graph.lay_out(list("abcd"), [[0], [1]], [[3], [2]]).boxes
-    assert (a.y, b.y) == (d.y, c.y)
+def test_crossed_pairs_are_uncrossed_and_the_final_node_comes_last():
+    a, b, c, d, last = graph.lay_out(list("abcde"), [[0], [1]], [[3], [2]], final=[4]).boxes
+    assert (a.y, b.y) == (d.y, c.y) and last.x > d.x
 
 
 def test_wide_and_long_dags_are_drawn_with_few_boxes():
@@ -38,6 +38,7 @@ def test_wide_and_long_dags_are_drawn_with_few_boxes():
     assert ([box.label for box in wide.boxes], len(wide.edges)) == (["split", "fit_*", "sum"], 2)
     chain = graph.lay_out([f"step{n}" for n in range(5001)], [[n - 1] for n in fits], [[n] for n in fits])
     assert (len(chain.boxes), len(chain.edges)) == (40, 39)
+    assert chain.boxes[0].label == "step0 … step125"
 
 
 def test_use_is_kept_at_each_resolution_and_never_counted_twice(tmp_path):
