@@ -61,6 +61,10 @@ class Fatal(Message, frozen=True):
     reason: str
 
 
+class JournalStalled(Message, frozen=True):
+    """The bus has refused a write, as it does on a full disk."""
+
+
 class PoolOff(Message, frozen=True):
     """Every worker has obeyed `roost off`, so the rest may stop."""
 
@@ -68,7 +72,7 @@ class PoolOff(Message, frozen=True):
 
 
 FromMaster = Assignment | NewSettings | Stop
-FromDaemon = Ready | Heard | Fatal | PoolOff
+FromDaemon = Ready | Heard | Fatal | JournalStalled | PoolOff
 
 
 class Network(Record, frozen=True):

@@ -20,7 +20,18 @@ import structlog
 
 from roost.formats.home import Home
 from roost.wire.frames import READ_BYTES, FrameReader, frame
-from roost.wire.host import Assignment, Fatal, FromDaemon, Heard, NewSettings, PoolOff, Ready, Standing, Stop
+from roost.wire.host import (
+    Assignment,
+    Fatal,
+    FromDaemon,
+    Heard,
+    JournalStalled,
+    NewSettings,
+    PoolOff,
+    Ready,
+    Standing,
+    Stop,
+)
 from roost.wire.jobs import Haste
 from roost.wire.logins import Credentials
 from roost.wire.message import Message
@@ -156,6 +167,7 @@ class DaemonChild(Child):
     ) -> None:
         super().__init__(*credentials.address, logs, changed)
         self.unheard = 0
+        self.stalled = False
         self.credentials = credentials
         self._standing = standing
         self._home = home
@@ -210,6 +222,8 @@ class DaemonChild(Child):
                 self.unheard -= 1
             case Fatal(reason):
                 self.failure = reason
+            case JournalStalled():
+                self.stalled = True
             case PoolOff(haste):
                 self._pool_off(haste)
         self._changed()

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import signal
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
 _STOP_ORDER = (Role.DAGMAN, Role.SCHEDD, Role.SHADOW, Role.NEGOTIATOR, Role.COLLECTOR, Role.REGISTRAR)
 _ANSWER_SECONDS = 10
 _STOP_SECONDS = 60
+_DISK_SECONDS = 2
+_FULL_BYTES, _ROOM_BYTES = 1 << 20, 8 << 20
 
 log = structlog.get_logger()
 
@@ -54,6 +57,7 @@ class Host:
         self._liaison: Liaison | None = None
         self._daemons: dict[Address, DaemonChild] = {}
         self._retired: set[Address] = set()
+        self._disk_was_full = False
         self._change = asyncio.Event()
 
     async def start(self) -> None:
@@ -94,6 +98,8 @@ class Host:
         self._supervise(self._children())
         if self._liaison:
             self._tasks.start_soon(self._liaison.run, self._adopt, self.stop)
+        if self._bus:
+            self._tasks.start_soon(self._mind_disk, self._bus)
         if self._home.joined:
             self._tasks.start_soon(self._leave_once_off)
 
@@ -123,6 +129,8 @@ class Host:
         """Why jobs cannot run through this host now."""
         if not self.started:
             return "it is starting"
+        if self._disk_was_full or any(child.stalled for child in self._daemons.values()):
+            return f"the disk under {self._home.root} is full"
         if self._liaison and self._liaison.link.trouble:
             return self._liaison.link.trouble
         waiting = next((child for child in self._children() if child.supervised and not child.ready), None)
@@ -256,6 +264,23 @@ class Host:
             self._tasks.start_soon(tell_the_others, self._liaison)
         else:
             self.stop(haste)
+
+    async def _mind_disk(self, bus: BusChild) -> None:
+        """A nats-server that has once failed to write never tries again, so it is restarted once it can."""
+        while True:
+            await anyio.sleep(_DISK_SECONDS)
+            free = shutil.disk_usage(self._home.data("nats")).free
+            if not self._disk_was_full and (
+                free < _FULL_BYTES or any(c.stalled for c in self._daemons.values())
+            ):
+                self._disk_was_full = True
+                log.error("the journal's disk is full", home=str(self._home.root))
+            if self._disk_was_full and free > _ROOM_BYTES:
+                bus.signal(signal.SIGKILL)
+                await anyio.sleep(_DISK_SECONDS)
+                self._disk_was_full = False
+                for child in self._daemons.values():
+                    child.stalled = False
 
     async def _leave_once_off(self) -> None:
         """A worker that `roost off` has stopped has nothing left to do."""

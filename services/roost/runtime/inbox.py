@@ -2,6 +2,9 @@
 
 import asyncio
 
+from roost.wire.addresses import Role
+from roost.wire.bus import Envelope
+
 
 class Inbox:
     def __init__(self) -> None:
@@ -28,3 +31,13 @@ class Inbox:
         items, self._items = self._items, []
         self._arrival.clear()
         return items
+
+    def take_requests(self) -> list[Envelope]:
+        """What people are waiting for an answer to. The rest stays."""
+        items, self._items, requests = self._items, [], []
+        for item in items:
+            if isinstance(item, Envelope) and item.reply_to and item.sender.role in (Role.USER, Role.ADMIN):
+                requests.append(item)
+            else:
+                self._items.append(item)
+        return requests

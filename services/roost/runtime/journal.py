@@ -8,7 +8,7 @@ a file: a journal that is not whole is refused, never repaired.
 import asyncio
 import os
 import zlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,6 +28,8 @@ TAIL_FILE = "journal-tail"
 _TIMEOUT_SECONDS = 5
 _READ_AHEAD = 32
 _ADVICE = "Use `roost restore` with a backup; Roost will not start on part of a journal."
+
+Stalled = Callable[[str, bool], Awaitable[None]]
 
 log = structlog.get_logger()
 
@@ -58,7 +60,11 @@ _decode_entry = msgspec.msgpack.Decoder(Entry).decode
 
 
 class Journal:
-    def __init__(self, link: Link, owner: Address, folder: Path, replicas: int = 1) -> None:
+    def __init__(
+        self, link: Link, owner: Address, folder: Path, replicas: int = 1, stalled: Stalled | None = None
+    ) -> None:
+        """`stalled` gets the cause, and whether it is new, each time that the bus refuses a write."""
+        self._stalled = stalled
         # The last entry read or written, and the last that ended a batch.
         self.sequence = self.settled = 0
         # The last entry that came from a backup, if this start is the first after one was restored.
@@ -146,9 +152,11 @@ class Journal:
                 if stored or await self._last_sequence() > self.sequence + 1:
                     raise FencedError(f"another {self._owner.role} has taken over the journal")
             else:
-                if reported != answer.error.description:
+                if is_new := reported != answer.error.description:
                     reported = answer.error.description
                     log.error("the journal refuses writes; waiting", cause=reported)
+                if self._stalled:
+                    await self._stalled(reported, is_new)
                 await anyio.sleep(10 * RETRY_SECONDS)
             await anyio.sleep(RETRY_SECONDS)
 

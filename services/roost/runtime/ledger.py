@@ -12,8 +12,10 @@ from roost.runtime.daemon import Daemon
 from roost.runtime.journal import Journal
 from roost.runtime.lease import LOOK_SECONDS, Lease
 from roost.runtime.snapshots import Snapshots
+from roost.wire.bus import Outgoing
 from roost.wire.errors import RoostError
-from roost.wire.host import Ready
+from roost.wire.host import JournalStalled, Ready
+from roost.wire.message import Refusal
 
 State = TypeVar("State", bound=msgspec.Struct)
 
@@ -32,7 +34,7 @@ class Ledger(Generic[State]):
         self._kind = kind
         self._decode_batch = msgspec.msgpack.Decoder(list[event_kinds]).decode
         self._encode = msgspec.msgpack.Encoder().encode
-        self._journal = Journal(daemon.link, daemon.address, daemon.folder, daemon.replicas)
+        self._journal = Journal(daemon.link, daemon.address, daemon.folder, daemon.replicas, self._turn_away)
         self._snapshots = Snapshots(daemon.folder)
         self._snapshots.drop_drafts()
         self._snapshot_sequence = self._snapshot_bytes = self._backlog_bytes = 0
@@ -122,6 +124,20 @@ class Ledger(Generic[State]):
             self.begin_snapshot()
             await self.collect_snapshot(wait=True)
         self._journal.close()
+
+    async def _turn_away(self, cause: str, is_new: bool) -> None:
+        """While the journal takes no writes, people are told so rather than kept waiting."""
+        daemon = self._daemon
+        daemon.tell_master(JournalStalled())
+        if is_new:
+            await (await daemon.link.bus()).announce_start()
+        refusal = Refusal(
+            f"the {daemon.address.role} cannot write its journal; is its disk full? ({cause})\n"
+            "It goes on by itself once there is room, and what was asked just before may then take effect."
+        )
+        await daemon.link.send(
+            Outgoing(request.reply_to, refusal) for request in daemon.inbox.take_requests()
+        )
 
     async def _stand_by(
         self, lease: Lease, apply: Callable[[State, Any], object], keep_up: Callable[[State, bool], bool]
