@@ -1,4 +1,4 @@
-"""A real pool with a very long queue: each command's time, the schedd's memory, and the rate behind a backlog.
+"""A real pool with a very long queue: each command's time, memory, and the rate behind a backlog.
 
     ./run python benchmarks/large_queue.py [--jobs 100000] [--backlog 1000000]
 
@@ -107,7 +107,9 @@ def behind_a_backlog(backlog, jobs=5000, rounds=3):
             sweep(pool, backlog // 10)()
         grown = daemon(pool, "schedd").memory_info().rss - before
         behind = rate(pool)
-    print(f"{plain:,.0f} jobs/s plain; {behind:,.0f} behind {backlog:,} idle jobs; ratio {behind / plain:.2f}")
+    print(
+        f"{plain:,.0f} jobs/s plain; {behind:,.0f} behind {backlog:,} idle jobs; ratio {behind / plain:.2f}"
+    )
     print(f"schedd memory for each of those: {grown / backlog / 1024:.2f} KiB")
 
 

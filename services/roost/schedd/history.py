@@ -29,8 +29,9 @@ CREATE TABLE clusters (
 CREATE INDEX clusters_by_key ON clusters (owner, key);
 CREATE TABLE jobs (
     position INTEGER PRIMARY KEY, cluster INTEGER NOT NULL, proc INTEGER NOT NULL,
-    outcome INTEGER NOT NULL, record BLOB NOT NULL, UNIQUE (cluster, proc)
+    owner TEXT NOT NULL COLLATE NOCASE, outcome INTEGER NOT NULL, record BLOB NOT NULL, UNIQUE (cluster, proc)
 );
+CREATE INDEX jobs_by_owner ON jobs (owner);
 {chronicle.SCHEMA}
 PRAGMA user_version = {FORMAT};
 """
@@ -62,17 +63,19 @@ class History:
         with self._db:
             if queue.news:
                 self.chronicle.store(queue)
+            owners = {}
             for number in {job.cluster for job in jobs}:
                 # Written with its first job, and again with its last, when its counts are final.
                 final = queue.departed_clusters.get(number)
+                cluster = final or queue.clusters[number]
+                owners[number] = cluster.owner
                 if final or not self._db.execute("SELECT 1 FROM clusters WHERE id = ?", (number,)).fetchone():
-                    cluster = final or queue.clusters[number]
                     record = _encode(replace(cluster, jobs={}))
                     row = number, cluster.owner, cluster.key, cluster.table.count, record
                     self._db.execute("INSERT OR REPLACE INTO clusters VALUES (?, ?, ?, ?, ?)", row)
             self._db.executemany(
-                "INSERT OR IGNORE INTO jobs (cluster, proc, outcome, record) VALUES (?, ?, ?, ?)",
-                [(job.cluster, job.proc, _outcome(job), _encode(job)) for job in jobs],
+                "INSERT OR IGNORE INTO jobs (cluster, proc, owner, outcome, record) VALUES (?, ?, ?, ?, ?)",
+                [(job.cluster, job.proc, owners[job.cluster], _outcome(job), _encode(job)) for job in jobs],
             )
         closed = list(queue.departed_clusters.values())
         queue.departed_jobs, queue.departed_clusters = [], {}
@@ -107,9 +110,11 @@ class History:
             return first if whole.parallel and proc < whole.table.count else None
         return None
 
-    def jobs_of(self, cluster: int, only_unsuccessful: bool) -> list[Job]:
-        query = "SELECT record FROM jobs WHERE cluster = ? AND outcome >= ?"
-        rows = self._db.execute(query, (cluster, FAILED if only_unsuccessful else SUCCEEDED))
+    def jobs_of(self, cluster: int, procs: range, only_unsuccessful: bool) -> list[Job]:
+        query = "SELECT record FROM jobs WHERE cluster = ? AND proc >= ? AND proc < ? AND outcome >= ?"
+        rows = self._db.execute(
+            query, (cluster, procs.start, procs.stop, FAILED if only_unsuccessful else SUCCEEDED)
+        )
         return [_decode_job(record) for (record,) in rows]
 
     def examples(self, cluster: int, outcome: int, limit: int) -> list[Job]:
@@ -117,9 +122,12 @@ class History:
         return [_decode_job(record) for (record,) in self._db.execute(query, (cluster, outcome, limit))]
 
     def newest(
-        self, targets: list[Target] | None, before: int | None, limit: int
+        self, targets: list[Target] | None, before: int | None, limit: int, owner: str | None = None
     ) -> Iterator[tuple[int, Job]]:
-        """Jobs with their positions. Where a target is one proc, the rest of its cluster may come too."""
+        """Jobs with their positions. Where a target is one proc, the rest of its cluster may come too.
+
+        `owner` only narrows the search, and other owners' jobs may come too.
+        """
         query = "SELECT position, record FROM jobs WHERE position < ?"
         values: list[int | str] = [before or 2**62]
         if targets is not None:
@@ -130,6 +138,8 @@ class History:
                 WHERE position < ?1)"""
             spans = [(c, 0, 2**31) if p is None else (c, q, q) for c, p in targets for q in {0, p or 0}]
             values.append(msgspec.json.encode(spans).decode())
+        elif owner is not None:
+            query, values = f"{query} AND owner = ?", [*values, owner]
         for position, record in self._db.execute(f"{query} ORDER BY position DESC LIMIT {limit:d}", values):
             yield position, _decode_job(record)
 

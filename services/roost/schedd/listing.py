@@ -4,69 +4,132 @@ from collections.abc import Iterator
 
 from roost.schedd.core.ads import JobAd, PublicAd
 from roost.schedd.core.demand import job_at, order_of
-from roost.schedd.core.selection import ad_for, constraint_of, procs_by_cluster, satisfies
+from roost.schedd.core.likeness import reach, runs_of, varies
+from roost.schedd.core.selection import Constraint, ad_class_for, procs_by_cluster
 from roost.schedd.core.state import Cluster, Job, Queue
 from roost.schedd.history import History
 from roost.wire.addresses import Address
 from roost.wire.jobs import Attributes
-from roost.wire.queue import AdGroup, JobPage, ListJobs
+from roost.wire.queue import AdGroup, JobPage, ListJobs, Target
 
-_JOBS_PER_PAGE = 2000
+# Work is counted in jobs tested against a constraint.
+_WORK_PER_PAGE = 12_000
+_WORK_PER_CLUSTER, _WORK_PER_ROW, _WORK_PER_WHOLE_AD = 5, 4, 15
+_JOBS_AT_ONCE = 500
+_FINISHED_PER_PAGE = 1000
 
-# The cursor that leads past it, and a job with the row that it shows.
-_Found = Iterator[tuple[int, Cluster, Job, int]]
+_Wanted = dict[int, set[int] | None] | None
 
 
 def list_jobs(queue: Queue, history: History, request: ListJobs, caller: Address, now: float) -> JobPage:
-    constraint = constraint_of(request.selection)
+    page = _Page(request, caller, now)
     targets = request.selection.targets
+    if targets is None and type(number := page.constraint.required("clusterid")) is int:
+        targets = [Target(number)] if 0 <= number < 2**31 else []
     wanted = None if targets is None else procs_by_cluster(targets)
-    found = _finished(history, request) if request.finished else _queued(queue, wanted, request.cursor or 0)
-    groups: list[AdGroup] = []
-    last_cluster, cursor, listed = None, None, 0
-    for examined, (after, cluster, job, proc) in enumerate(found):
-        if after != cursor and (examined >= _JOBS_PER_PAGE or listed == request.limit):
-            return JobPage(groups, cursor)
-        cursor = after
-        procs = wanted[cluster.id] if wanted else None
-        if (
-            request.owner not in (None, cluster.owner)
-            or (procs and proc not in procs)
-            or listed == request.limit
-        ):
-            continue
-        ad = ad_for(caller, cluster, job, now, proc)
-        if satisfies(ad, constraint):
-            shares = request.attributes is None and not isinstance(ad, PublicAd)
-            if cluster is not last_cluster:
-                groups.append(AdGroup(cluster.table.common if shares else {}, []))
-                last_cluster = cluster
-            groups[-1].rows.append(ad.own() if shares else _row(ad, request.attributes))
-            listed += 1
-    return JobPage(groups)
+    if not request.finished:
+        for cursor, cluster, jobs in _queued(queue, wanted, request.cursor or 0):
+            last = page.add(cluster, jobs, wanted)
+            if last or page.work >= _WORK_PER_PAGE:
+                return JobPage(
+                    page.groups, order_of(cluster.id, _last_row(cluster, last)) + 1 if last else cursor
+                )
+        return JobPage(page.groups)
+    owner = request.owner or page.constraint.required("owner")
+    found = history.newest(
+        targets, request.cursor, _FINISHED_PER_PAGE, owner if isinstance(owner, str) else None
+    )
+    for examined, (position, job) in enumerate(found, 1):
+        if page.add(history.cluster(job.cluster), [job], wanted) or examined == _FINISHED_PER_PAGE:
+            return JobPage(page.groups, position)
+    return JobPage(page.groups)
 
 
-def _row(ad: JobAd, names: list[str] | None) -> Attributes:
-    return ad.everything_visible() if names is None else ad.project(names)
+class _Page:
+    def __init__(self, request: ListJobs, caller: Address, now: float) -> None:
+        self.constraint = Constraint(request.selection)
+        self.groups: list[AdGroup] = []
+        self.work = 0.0
+        self._names, self._owner, self._caller, self._now = request.attributes, request.owner, caller, now
+        self._room = request.limit or 2**62
+
+    def add(self, cluster: Cluster, jobs: list[Job], wanted: _Wanted) -> Job | None:
+        """The job with which the request's limit was reached, if it was."""
+        self.work += _WORK_PER_CLUSTER
+        if self._owner not in (None, cluster.owner):
+            return None
+        view, procs = ad_class_for(self._caller, cluster), wanted[cluster.id] if wanted else None
+        if cluster.parallel:
+            ads = [view(cluster, job, self._now, row) for job in jobs for row in range(cluster.table.count)]
+            self._add_each(
+                [ad for ad in ads if (not procs or ad.proc in procs) and self.constraint.holds(ad)]
+            )
+            return None if self._room else jobs[0]
+        for alike, run in runs_of([job for job in jobs if job.proc in procs] if procs else jobs):
+            tested = self.constraint.tested
+            run = self.constraint.filter(view, cluster, run, alike, self._now)[: self._room]
+            self.work += self.constraint.tested - tested
+            if not (alike and run and self._add_alike(view, cluster, run)):
+                self._add_each([view(cluster, job, self._now) for job in run])
+            if not self._room:
+                return run[-1]
+        return None
+
+    def _add_each(self, ads: list[JobAd]) -> None:
+        if not (ads := ads[: self._room]):
+            return
+        if self._names is not None:
+            self._append({}, [ad.project(self._names) for ad in ads], _WORK_PER_ROW)
+        elif isinstance(ads[0], PublicAd):
+            self._append({}, [ad.everything_visible() for ad in ads], _WORK_PER_WHOLE_AD)
+        else:
+            self._append(ads[0].cluster.table.common, [ad.own() for ad in ads], _WORK_PER_WHOLE_AD)
+
+    def _add_alike(self, view: type[JobAd], cluster: Cluster, run: list[Job]) -> bool:
+        ad = view(cluster, run[0], self._now)
+        if self._names is None:
+            names = [*ad.everything_visible(), *(cluster.table.columns if view is JobAd else ())]
+        elif (read := reach(cluster, self._names)) is None:
+            return False
+        else:
+            names = [*self._names, *sorted(read - set(map(str.lower, self._names)))]
+        common: Attributes = {}
+        rows: list[Attributes] = [{} for _ in run]
+        for name in dict.fromkeys(names):
+            key = name.lower()
+            if varies(cluster, key):
+                for row, value in zip(rows, view.column(cluster, run, key, self._now), strict=True):
+                    if value is not None:
+                        row[name] = value
+            elif (value := ad.lookup(key)) is not None:
+                common[name] = value
+        self._append(common, rows, 1 if self._names else 2)
+        return True
+
+    def _append(self, common: Attributes, rows: list[Attributes], work_per_row: int) -> None:
+        if self.groups and (self.groups[-1].common is common or not (common or self.groups[-1].common)):
+            self.groups[-1].rows.extend(rows)
+        else:
+            self.groups.append(AdGroup(common, rows))
+        self._room -= len(rows)
+        self.work += work_per_row * len(rows)
 
 
-def _queued(queue: Queue, wanted: dict[int, set[int] | None] | None, cursor: int) -> _Found:
+def _last_row(cluster: Cluster, job: Job) -> int:
+    return cluster.table.count if cluster.parallel else job.proc
+
+
+def _queued(queue: Queue, wanted: _Wanted, cursor: int) -> Iterator[tuple[int, Cluster, list[Job]]]:
+    """A few jobs at a time, with the cursor that leads past them."""
     first = job_at(cursor)
     for number in sorted(n for n in (queue.clusters if wanted is None else wanted) if n >= first.cluster):
         if (cluster := queue.clusters.get(number)) is None:
             continue
-        start = first.proc if number == first.cluster else 0
-        end = cluster.table.count if cluster.parallel else cluster.materialized
-        procs = wanted[number] if wanted else None
-        if procs is None and len(cluster.jobs) * 10 < end - start and not cluster.parallel:
-            procs = set(cluster.jobs)
-        for proc in range(start, end) if procs is None else sorted(p for p in procs if start <= p < end):
-            if job := cluster.job(proc):
-                yield order_of(number, proc) + 1, cluster, job, proc
-
-
-def _finished(history: History, request: ListJobs) -> _Found:
-    for position, job in history.newest(request.selection.targets, request.cursor, _JOBS_PER_PAGE + 1):
-        cluster = history.cluster(job.cluster)
-        for proc in range(cluster.table.count) if cluster.parallel else (job.proc,):
-            yield position, cluster, job, proc
+        every = range(first.proc if number == first.cluster else 0, cluster.materialized)
+        named = wanted[number] if wanted and not cluster.parallel else None
+        if named is None and len(cluster.jobs) * 100 < len(every):
+            named = set(cluster.jobs)
+        procs = every if named is None else sorted(proc for proc in named if proc in every)
+        for start in range(0, len(procs), _JOBS_AT_ONCE):
+            some = procs[start : start + _JOBS_AT_ONCE]
+            yield order_of(number, some[-1]) + 1, cluster, list(filter(None, map(cluster.jobs.get, some)))

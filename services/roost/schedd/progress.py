@@ -8,7 +8,7 @@ from roost.schedd.core import logbook, policy, story
 from roost.schedd.core.ads import JobAd
 from roost.schedd.core.books import Books
 from roost.schedd.core.lifecycle import FINISHED, Phase
-from roost.schedd.core.selection import ad_for, may_control, procs_by_cluster
+from roost.schedd.core.selection import ad_class_for, may_control, procs_by_cluster
 from roost.schedd.core.state import Cluster, Job
 from roost.schedd.history import FAILED, REMOVED, SUCCEEDED, History
 from roost.wire.addresses import Address
@@ -90,9 +90,8 @@ class Tracker:
             jobs = list(kinds.values())[: 2 * _MAX_PROBLEMS]
             for outcome in (FAILED, REMOVED, SUCCEEDED):
                 jobs += self._history.examples(target.cluster, outcome, 1)
-        return Stories(
-            [story.tell(self._books, ad_for(caller, cluster, job, self._books.now)) for job in jobs]
-        )
+        view = ad_class_for(caller, cluster)
+        return Stories([story.tell(self._books, view(cluster, job, self._books.now)) for job in jobs])
 
     def state(self, number: int) -> ClusterState | None:
         """For a cluster that belongs to a workflow."""

@@ -28,6 +28,15 @@ class JobAd:
             return column[self.proc]
         return self.cluster.common.lookup(key)
 
+    @classmethod
+    def column(cls, cluster: Cluster, jobs: list[Job], key: str, now: float) -> list[Attribute | None]:
+        """One attribute of several jobs of a cluster that is not parallel."""
+        ad, found = cls(cluster, jobs[0], now), []
+        for ad.job in jobs:
+            ad.proc = ad.job.proc
+            found.append(ad.lookup(key))
+        return found
+
     def number(self, name: str) -> float | None:
         value = evaluate_attribute(name, self, now=self.now)
         return value if isinstance(value, int | float) and abs(value) < 1e18 else None
@@ -277,8 +286,6 @@ _BY_KEY = {name.lower(): compute for name, compute in _COMPUTED.items()}
 COMPUTED_NAMES = {name.lower(): name for name in _COMPUTED}
 # Estimates that a submit file may give, until there is a measurement.
 ESTIMATES = frozenset({"imagesize", "diskusage", "memoryusage", "lastfailedmachine"})
-# These differ between the jobs of a cluster even before anything has happened to them.
-PER_PROC_KEYS = frozenset({"procid", "globaljobid", "enteredcurrentstatus"})
 
 PUBLIC_ATTRIBUTES = (
     *("ClusterId", "ProcId", "Owner", "User", "QDate", "JobStatus", "EnteredCurrentStatus", "JobUniverse"),

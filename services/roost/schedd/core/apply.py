@@ -89,6 +89,8 @@ def _jobs_materialized(queue: Queue, event: events.JobsMaterialized) -> Sequence
         job.entered_at = event.at
         cluster.dormant_idle -= job.phase is Phase.IDLE
         log(queue, cluster, job, event.at, logbook.submitted)
+        if job.holds:
+            log(queue, cluster, job, event.at, logbook.held)
     return jobs
 
 

@@ -1,6 +1,6 @@
 """The queue together with everything derived from it, kept in step as events are recorded."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from heapq import heappop, heappush
 
 from roost.formats.settings.queue import QueueSettings
@@ -14,6 +14,7 @@ from roost.schedd.core.orders import OrderBook
 from roost.schedd.core.shapes import Shaper
 from roost.schedd.core.state import SYSTEM, Cluster, Hold, Job, Queue
 from roost.schedd.core.sweep import Sweep
+from roost.schedd.core.tasks import SLICE
 
 # These change a job without changing what is wanted of its machine, or where it waits.
 _QUIET = (events.RunLaunched, events.RunEnded, events.LogsWritten, events.LeaseLapsed)
@@ -48,6 +49,8 @@ class Books:
         self.undelivered: dict[str, dict[int, Job]] = {}
         # Machines that have jobs and have stopped renewing their lease.
         self.silent_since: dict[str, float] = {}
+        # While any are left the lines are not whole, and nothing may start.
+        self.unindexed: list[Job] = []
         self._shaper = Shaper()
         self._traits: dict[int, _Traits] = {}
         self._deferred: list[tuple[float, int]] = []
@@ -59,7 +62,8 @@ class Books:
                 self.claims.open(held)
         self.reindex()
 
-    def record(self, event: events.Event) -> None:
+    def record(self, event: events.Event) -> Sequence[Job]:
+        """Returns the jobs that it changed."""
         self.uncommitted.append(event)
         changed = apply(self.queue, event)
         if type(event) not in _QUIET:
@@ -68,6 +72,7 @@ class Books:
                 if job.attempt and type(event) is not events.AttemptStarted:
                     self._running_job_changed(job, event)
         self.touched.update([job.cluster for job in changed])
+        return changed
 
     def record_all(self, decided: Iterable[events.Event]) -> None:
         for event in decided:
@@ -77,8 +82,13 @@ class Books:
         self.record(events.JobsHeld(self.now, [job.id], f"the {SYSTEM}", hold))
 
     def reindex(self) -> None:
-        for job in self.queue.jobs():
-            self._index(job)
+        self.unindexed = [job for cluster in self.queue.clusters.values() for job in cluster.jobs.values()]
+        self.unindexed.reverse()
+        self.index_some()
+
+    def index_some(self) -> None:
+        for _ in range(min(len(self.unindexed), 4 * SLICE)):
+            self._index(self.unindexed.pop())
 
     def reshape(self, read_by_machines: Iterable[str]) -> None:
         if frozenset(read_by_machines) != self._shaper.read_by_machines:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import assert_never
 
 from msgspec.structs import replace
@@ -10,15 +10,17 @@ from msgspec.structs import replace
 from roost.formats.settings.queue import QueueSettings
 from roost.schedd.core import events
 from roost.schedd.core.ads import COMPUTED_NAMES, ESTIMATES, JobAd
+from roost.schedd.core.books import Books
 from roost.schedd.core.lifecycle import FINISHED, Phase
-from roost.schedd.core.selection import is_queued, may_control, select
+from roost.schedd.core.selection import Constraint, is_queued, may_control, named_jobs, select
 from roost.schedd.core.state import SCHEDULER, SYSTEM, USER, Cluster, Hold, Job, Queue, Stop, workflow_source
-from roost.schedd.core.submit import ACCOUNTING_KEYS, check_accounting
+from roost.schedd.core.tasks import SLICE
+from roost.schedd.core.vetting import ACCOUNTING_KEYS, check_accounting
 from roost.wire import queue as wire
 from roost.wire.addresses import Address, Role
 from roost.wire.errors import RefusedError
 from roost.wire.jobs import LOCAL_SLOT, Eviction, Haste, HoldCode, JobId, VacateCode
-from roost.wire.tracking import KeepBack
+from roost.wire.tracking import DAGMAN_MACHINE, KeepBack
 
 _NAME = re.compile(r"[A-Za-z_]\w{0,199}", re.ASCII)
 _FIXED_KEYS = frozenset(COMPUTED_NAMES) - ESTIMATES | {
@@ -33,28 +35,64 @@ _RETURNING = Stop(SCHEDULER, "until the jobs that borrowed its cores are paused"
 
 
 def control(
-    queue: Queue, settings: QueueSettings, request: wire.ControlRequest, caller: Address, now: float
-) -> tuple[list[events.Event], wire.Controlled]:
-    """An order to a workflow covers every job below it, in the same commit."""
+    books: Books, request: wire.ControlRequest, caller: Address
+) -> Generator[None, None, tuple[wire.Controlled, list[Job]]]:
+    """Records what follows. Gives the reply, and the running jobs whose machines must confirm it first.
+
+    An order to a workflow covers every job below it, in the same commit.
+    """
+    queue, constraint, targets = books.queue, Constraint(request.selection), request.selection.targets
+    missing = [target for target in targets or () if not is_queued(queue, target)]
+    jobs, size = named_jobs(queue, request.selection), SLICE
     if isinstance(request, wire.EditJobs):
-        _check_name(request.name, settings, caller)
-    chosen: list[Job] = []
-    skipped: Counter[str] = Counter()
-    for cluster, job in select(queue, request.selection, caller, now):
-        if not may_control(caller, cluster):
-            if request.selection.targets is not None:
-                skipped["another user's"] += 1
-        elif cause := _obstacle(request, job, own=USER):
+        _check_name(request.name, books.settings, caller)
+        # It may be refused for any job, and then must have changed none.
+        size = len(jobs) + 1 if request.name.lower() in ACCOUNTING_KEYS else size
+    elif isinstance(request, wire.HoldJobs | wire.RemoveJobs) and len(jobs) > size:
+        # Or the jobs of a later slice would start in the room that the first had left.
+        jobs.sort(
+            key=lambda job: job.attempt is not None and job.attempt.runs[0].claim.machine != DAGMAN_MACHINE
+        )
+    changed, running, skipped = 0, [], Counter[str]()
+    for start in range(0, len(jobs), size):
+        if start:
+            yield
+        chosen: list[Job] = []
+        for cluster, run in select(queue, jobs[start : start + size], constraint, caller, books.now):
+            if may_control(caller, cluster):
+                chosen += _eligible(books, request, caller, cluster, run, skipped)
+            elif targets is not None and run:
+                skipped["another user's"] += len(run)
+        changed += len(chosen)
+        running += _carry_out(books, request, chosen, caller.name)
+    return wire.Controlled(changed, dict(skipped), missing), running
+
+
+def _eligible(
+    books: Books,
+    request: wire.ControlRequest,
+    caller: Address,
+    cluster: Cluster,
+    jobs: list[Job],
+    skipped: Counter[str],
+) -> Iterator[Job]:
+    for job in jobs:
+        if cause := _obstacle(request, job, own=USER):
             skipped[cause] += 1
-        else:
-            chosen.append(job)
-            if isinstance(request, wire.EditJobs) and caller.role is Role.USER:
-                _check_edit(cluster, job, request, settings, now)
-    decided = list(_decide(queue, request, chosen, caller.name, now))
+            continue
+        if caller.role is Role.USER and isinstance(request, wire.EditJobs):
+            _check_edit(cluster, job, request, books.settings, books.now)
+        yield job
+
+
+def _carry_out(books: Books, request: wire.ControlRequest, chosen: list[Job], by: str) -> list[Job]:
+    queue = books.queue
+    decided = list(_decide(queue, request, chosen, by, books.now))
     if not isinstance(request, wire.EditJobs) and not (isinstance(request, wire.HoldJobs) and request.alone):
-        decided += _decide_below(queue, request, chosen, caller.name, now)
-    missing = [target for target in request.selection.targets or () if not is_queued(queue, target)]
-    return decided, wire.Controlled(len(chosen), dict(skipped), missing)
+        decided += _decide_below(queue, request, chosen, by, books.now)
+    running = [job for event in decided for job in books.record(event) if job.attempt]
+    # The queue itself enforces an order to a workflow, so dagman need not confirm it.
+    return [] if isinstance(request, wire.EditJobs) else _on_machines(queue, running)
 
 
 def keep_back(queue: Queue, request: KeepBack, now: float) -> Iterator[events.Event]:

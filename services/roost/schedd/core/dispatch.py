@@ -37,7 +37,7 @@ class Dispatcher:
 
     @property
     def dispatching(self) -> bool:
-        return not (self._books.queue.paused or self._books.queue.stopping)
+        return not (self._books.queue.paused or self._books.queue.stopping or self._books.unindexed)
 
     def take_proposals(self, proposals: Proposals) -> None:
         books = self._books

@@ -17,6 +17,7 @@ from roost.schedd.core.leases import Leases
 from roost.schedd.core.orders import facts_for
 from roost.schedd.core.selection import account_of
 from roost.schedd.core.state import Cluster, Job, Queue
+from roost.schedd.core.tasks import SLICE, Task, Tasks
 from roost.wire import queue as wire
 from roost.wire.addresses import DAGMAN, EVERY_STARTD, NEGOTIATOR, Address, Role
 from roost.wire.bus import Envelope, Outgoing
@@ -25,7 +26,7 @@ from roost.wire.execution import Report, RollCall
 from roost.wire.joblog import ConfirmLogs, ShadowReady
 from roost.wire.leases import ExtendLeases, RenewLease
 from roost.wire.machines import Goodbye
-from roost.wire.message import Done, Message, Refusal
+from roost.wire.message import Done, Message
 from roost.wire.placement import Proposals, Subscribe, Unsubscribed
 from roost.wire.tracking import DAGMAN_MACHINE, AnnotateWorkflows, KeepBack
 from roost.wire.transfer import AskAttempt
@@ -42,7 +43,7 @@ class Archive(Protocol):
     def cluster(self, number: int, /) -> Cluster:
         """RefusedError if it has none of that number."""
 
-    def jobs_of(self, cluster: int, only_unsuccessful: bool) -> Iterable[Job]: ...
+    def jobs_of(self, cluster: int, procs: range, only_unsuccessful: bool) -> Iterable[Job]: ...
 
 
 class Schedd:
@@ -58,6 +59,9 @@ class Schedd:
         self._reserved: dict[int, str] = {}
         self._next_cluster = queue.next_cluster
         self._outgoing: list[Outgoing] = []
+        self._tasks = Tasks()
+        # Clusters that may have more jobs to let in at once.
+        self._unfolding: set[int] = set()
 
     def connected(self) -> None:
         self._feed.session = None
@@ -67,8 +71,9 @@ class Schedd:
         self._outgoing.append(Outgoing(NEGOTIATOR, Unsubscribed()))
 
     def reconfigure(self, settings: QueueSettings) -> None:
-        self.books.settings = settings
-        self.books.reindex()
+        old, self.books.settings = self.books.settings, settings
+        if settings.system_policies and not old.system_policies:
+            self.books.reindex()
 
     def handle(self, envelope: Envelope, now: float) -> None:
         self.books.now = now
@@ -98,27 +103,24 @@ class Schedd:
                 self.books.reshape(message.job_attributes)
                 self._feed.subscribe(message.session)
             case _:
-                try:
-                    reply = self._answer(sender, message, reply_to)
-                except RefusedError as refusal:
-                    reply = Refusal(str(refusal))
-                if reply is not None and reply_to:
-                    self._outgoing.append(Outgoing(reply_to, reply))
+                self._outgoing += self._tasks.step(self._answer(sender, message, reply_to), reply_to)
 
     def settle(self, now: float) -> tuple[list[events.Event], list[Outgoing]]:
         """Does all that is due. The events must be committed before any of the messages is sent."""
         books = self.books
         books.now = now
+        self._outgoing += self._tasks.step_next()
+        books.index_some()
         books.wake_deferred()
         self._leases.expire()
         for job in books.sweep.due(now, books.settings.policy_interval_seconds):
             if event := policy.review(books.ad(job), books.settings):
                 books.record(event)
-        self._materialize()
+        self._materialize(books.touched | self._unfolding)
         self._dispatcher.reuse_claims()
         self._dispatcher.start_workflows()
         self._dispatcher.start_deliveries()
-        self._materialize()
+        self._materialize(books.touched - self._unfolding)
         outgoing = books.orders.take() + self._leases.messages() + self._outgoing
         if update := self._feed.update(now, self._dispatcher.dispatching, self.queue.next_claim - 1):
             outgoing.append(Outgoing(NEGOTIATOR, update))
@@ -128,6 +130,8 @@ class Schedd:
 
     def due_at(self) -> float | None:
         """When `settle` next has something to do unprompted."""
+        if self._tasks or self._unfolding or self.books.unindexed:
+            return self.books.now
         times = (
             self._feed.due_at(),
             self._courier.due_at(),
@@ -151,15 +155,15 @@ class Schedd:
         if wanted != current:
             self.books.record(events.QueueSwitched(self.books.now, by, **wanted))
 
-    def _answer(self, caller: Address, request: Message, reply_to: str) -> Message | None:
+    def _answer(self, caller: Address, request: Message, reply_to: str) -> Task:
         books = self.books
         match request:
             case wire.ReserveCluster():
                 return wire.ClusterReserved(self._reserve(account_of(caller)))
             case wire.SubmitJobs():
-                return self._earlier(account_of(caller), request.key) or self._submit(request, caller)
+                return (yield from self._submit(request, caller))
             case wire.RerunJobs():
-                return self._rerun(request, caller)
+                return (yield from self._rerun(request, caller))
             case AskAttempt(attempt):
                 return facts_for(caller, self.queue, attempt, books.now)
             case ExtendLeases(seconds):
@@ -178,12 +182,7 @@ class Schedd:
                 self.switch(caller.name, stopping=True)
                 return Done()
         assert isinstance(request, wire.ControlRequest)
-        decided, reply = control(self.queue, books.settings, request, caller, books.now)
-        books.record_all(decided)
-        named = [job for event in decided if isinstance(event, events.JobsChanged) for job in event.jobs]
-        running = [] if isinstance(request, wire.EditJobs) else [*filter(None, map(self.queue.job, named))]
-        # The queue itself enforces an order to a workflow, so dagman need not confirm it.
-        running = [job for job in running if job.attempt and not self.queue.clusters[job.cluster].is_workflow]
+        reply, running = yield from control(books, request, caller)
         if reply_to:
             self._confirmations.expect(reply_to, reply, running, books.now)
         return None
@@ -207,36 +206,54 @@ class Schedd:
             return wire.Accepted(known, self._cluster(known).table.count)
         return self._archive.submission(owner, key)
 
-    def _rerun(self, request: wire.RerunJobs, caller: Address) -> wire.Accepted:
+    def _rerun(self, request: wire.RerunJobs, caller: Address) -> Task:
         cluster = self._cluster(request.cluster)
         rerun.check(cluster, caller)
         if earlier := self._earlier(cluster.owner, request.key):
             return earlier
-        departed = (job for job in self.queue.departed_jobs if job.cluster == cluster.id)
-        jobs = [*self._archive.jobs_of(cluster.id, request.failed), *departed, *cluster.jobs.values()]
+        # Taken first, as some may move to history while that is read.
+        jobs = [
+            *(job for job in self.queue.departed_jobs if job.cluster == cluster.id),
+            *cluster.jobs.values(),
+        ]
+        for start in range(0, cluster.size, SLICE):
+            jobs += self._archive.jobs_of(cluster.id, range(start, start + SLICE), request.failed)
+            yield
         table = rerun.table_again(cluster, jobs, request)
         # The jobs stay their owner's, whoever asks.
         owner = Address(caller.role if cluster.trusted else Role.USER, cluster.owner)
         submission = wire.SubmitJobs(request.key, self._reserve(owner.name), table, host=cluster.submit_host)
-        return self._submit(submission, owner, again=True)
+        return (yield from self._submit(submission, owner, again=True))
 
-    def _submit(self, request: wire.SubmitJobs, caller: Address, again: bool = False) -> wire.Accepted:
-        books, queue, owner = self.books, self.queue, account_of(caller)
+    def _submit(self, request: wire.SubmitJobs, caller: Address, again: bool = False) -> Task:
+        books, owner = self.books, account_of(caller)
+        if earlier := self._earlier(owner, request.key):
+            return earlier
         if self._reserved.get(request.cluster) != owner:
             return wire.Accepted(request.cluster, 0)
         if request.parent is not None:
             table = self._dispatcher.suspicion.with_last_failure(request.table, request.parent)
             request = replace(request, table=table)
-        decided, warnings = submit.admit(queue, books.settings, request, caller, books.now, again)
-        del self._reserved[request.cluster]
+        decided, warnings = yield from submit.admit(books, request, caller, again)
+        # A repeat of the request may have overtaken this one between slices.
+        if self._reserved.pop(request.cluster, None) is None or (owner, request.key) in books.keys:
+            return self._earlier(owner, request.key) or wire.Accepted(request.cluster, 0)
         books.keys[owner, request.key] = request.cluster
         books.record_all(decided)
+        # So that the submitter's next look at the queue finds all of it.
+        while (cluster := self.queue.clusters.get(request.cluster)) and submit.materialize(
+            cluster, books.now
+        ):
+            yield
         return wire.Accepted(request.cluster, request.table.count, warnings)
 
-    def _materialize(self) -> None:
-        for touched in sorted(self.books.touched):
-            if (cluster := self.queue.clusters.get(touched)) and cluster.materialized < cluster.size:
-                self.books.record_all(submit.materialize(cluster, self.books.now))
+    def _materialize(self, numbers: set[int]) -> None:
+        for cluster in filter(None, map(self.queue.clusters.get, sorted(numbers))):
+            self._unfolding.discard(cluster.id)
+            if event := submit.materialize(cluster, self.books.now):
+                self.books.record(event)
+                self._unfolding.add(cluster.id)
+        self._unfolding = {number for number in self._unfolding if number in self.queue.clusters}
 
 
 def _require_admin(caller: Address) -> None:

@@ -1,9 +1,12 @@
 """Which jobs a request means, as far as its caller may see them."""
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
 
-from roost.classad import Attribute, ParseError, is_true, parse
+from roost.classad import Attribute, Expr, ParseError, comparison, conjuncts, is_true, parse
 from roost.schedd.core.ads import JobAd, PublicAd
+from roost.schedd.core.likeness import runs_of, varies
 from roost.schedd.core.policy import value_of
 from roost.schedd.core.state import Cluster, Job, Queue
 from roost.wire.addresses import Address, Role
@@ -19,19 +22,45 @@ def may_control(caller: Address, cluster: Cluster) -> bool:
     return caller.role in (Role.ADMIN, Role.DAGMAN) or caller.name == cluster.owner
 
 
-def ad_for(caller: Address, cluster: Cluster, job: Job, now: float, proc: int | None = None) -> JobAd:
-    return (JobAd if may_control(caller, cluster) else PublicAd)(cluster, job, now, proc)
+def ad_class_for(caller: Address, cluster: Cluster) -> type[JobAd]:
+    return JobAd if may_control(caller, cluster) else PublicAd
 
 
-def constraint_of(selection: Selection) -> Attribute:
-    try:
-        return True if selection.constraint is None else parse(selection.constraint)
-    except ParseError as error:
-        raise RefusedError(f"the constraint is not a ClassAd expression: {error}") from None
+class Constraint:
+    def __init__(self, selection: Selection) -> None:
+        try:
+            self._whole = True if selection.constraint is None else parse(selection.constraint)
+        except ParseError as error:
+            raise RefusedError(f"the constraint is not a ClassAd expression: {error}") from None
+        self._clauses = conjuncts(self._whole) if isinstance(self._whole, Expr) else []
+        # How many jobs it has been evaluated for.
+        self.tested = 0
 
+    def required(self, key: str) -> Attribute | None:
+        """What one of its clauses says that an attribute must equal."""
+        for left, operator, right in filter(None, map(comparison, self._clauses)):
+            if left.text.lower() == key and operator in ("==", "=?="):
+                return parse(right.text)
+        return None
 
-def satisfies(ad: JobAd, constraint: Attribute) -> bool:
-    return constraint is True or is_true(value_of(ad, constraint))
+    def holds(self, ad: JobAd) -> bool:
+        self.tested += 1
+        return self._whole is True or is_true(value_of(ad, self._whole))
+
+    def filter(
+        self, view: type[JobAd], cluster: Cluster, run: list[Job], alike: bool, now: float
+    ) -> list[Job]:
+        """For a run as `runs_of` gives it."""
+        if self._whole is True:
+            return run
+        if alike:
+            first = view(cluster, run[0], now)
+            fixed = [clause for clause in self._clauses if not varies(cluster, clause)]
+            if len(fixed) == len(self._clauses):
+                return run if self.holds(first) else []
+            if not all(is_true(value_of(first, clause)) for clause in fixed):
+                return []
+        return [job for job in run if self.holds(view(cluster, job, now))]
 
 
 def procs_by_cluster(targets: Iterable[Target]) -> dict[int, set[int] | None]:
@@ -50,15 +79,26 @@ def is_queued(queue: Queue, target: Target) -> bool:
     return cluster is not None and (target.proc is None or cluster.job(target.proc) is not None)
 
 
-def select(queue: Queue, selection: Selection, caller: Address, now: float) -> Iterator[tuple[Cluster, Job]]:
-    constraint = constraint_of(selection)
+def named_jobs(queue: Queue, selection: Selection) -> list[Job]:
+    """Those that the constraint has yet to choose among. Workflows come first."""
     wanted = (
         dict.fromkeys(queue.clusters) if selection.targets is None else procs_by_cluster(selection.targets)
     )
-    for cluster_id, procs in wanted.items():
-        if (cluster := queue.clusters.get(cluster_id)) is None:
-            continue
+    jobs: list[Job] = []
+    clusters = filter(None, map(queue.clusters.get, wanted))
+    for cluster in sorted(clusters, key=lambda cluster: not cluster.is_workflow):
+        procs = wanted[cluster.id]
         named = cluster.jobs if procs is None else {j.proc: j for p in sorted(procs) if (j := cluster.job(p))}
-        for job in named.values():
-            if constraint is True or satisfies(ad_for(caller, cluster, job, now), constraint):
-                yield cluster, job
+        jobs += named.values()
+    return jobs
+
+
+def select(
+    queue: Queue, jobs: list[Job], constraint: Constraint, caller: Address, now: float
+) -> Iterator[tuple[Cluster, list[Job]]]:
+    """Those that are still in the queue, and meet the constraint."""
+    for number, group in groupby(jobs, attrgetter("cluster")):
+        if cluster := queue.clusters.get(number):
+            view = ad_class_for(caller, cluster)
+            for alike, run in runs_of([job for job in group if job.proc in cluster.jobs]):
+                yield cluster, constraint.filter(view, cluster, run, alike, now)

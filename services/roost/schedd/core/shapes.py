@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 import msgspec
 
-from roost.classad import Attribute, Expr, references
-from roost.schedd.core.ads import PER_PROC_KEYS, JobAd
+from roost.classad import Attribute
+from roost.schedd.core.ads import JobAd
+from roost.schedd.core.likeness import PER_PROC_KEYS, reach
 from roost.schedd.core.state import Cluster, Job
 from roost.wire.jobs import Attributes
 from roost.wire.placement import Part
@@ -14,6 +15,10 @@ _ALWAYS_READ = (
     *("Requirements", "Rank", "JobUniverse", "Pausable", "ConcurrencyLimits", "MaxJobRetirementTime"),
     *("AccountingGroup", "AcctGroup", "AcctGroupUser", "NiceUser"),
     *("AllowedExecuteDuration", "AllowedJobDuration", "LastFailedMachine", "RequireGPUs", "SubmitHost"),
+)
+_HOLD_KEYS = (
+    *("numholds", "lastjobstatus", "releasereason"),
+    *("lastholdreason", "lastholdreasoncode", "lastholdreasonsubcode"),
 )
 _MAX_REMEMBERED_PER_CLUSTER = 10_000
 _encode = msgspec.msgpack.Encoder().encode
@@ -31,7 +36,7 @@ class Shaper:
         known = self._clusters.get(cluster.id)
         if known is None:
             known = self._clusters[cluster.id] = _ClusterShapes(cluster, self.read_by_machines)
-        if job.attempts or job.edits or job.times_held or known.per_proc:
+        if job.attempts or job.edits or known.per_proc or (job.times_held and known.reads_holds):
             return known.compute(cluster, job, now)
         values = _encode([column[job.proc] for column in known.columns]) if known.columns else b""
         if (key := known.keys.get(values)) is None:
@@ -50,8 +55,9 @@ class _ClusterShapes:
     def __init__(self, cluster: Cluster, read_by_machines: frozenset[str]) -> None:
         self._roots = [*_ALWAYS_READ, *_requests((*cluster.table.common, *cluster.table.columns))]
         self._roots += sorted(read_by_machines - {name.lower() for name in self._roots})
-        read = _closure(cluster, self._roots)
-        self.per_proc = read is None or not read.isdisjoint(PER_PROC_KEYS)
+        read = reach(cluster, self._roots) if cluster.size > 1 else None
+        self.per_proc = read is None or not read.isdisjoint(PER_PROC_KEYS) or "enteredcurrentstatus" in read
+        self.reads_holds = read is None or not read.isdisjoint(_HOLD_KEYS)
         self.columns = [column for key, column in cluster.columns.items() if key in (read or ())]
         self.keys: dict[bytes, bytes] = {}
 
@@ -69,21 +75,6 @@ def node_count(ad: JobAd) -> int:
 
 def _requests(names: Iterable[str]) -> list[str]:
     return [name for name in names if name.lower().startswith("request")]
-
-
-def _closure(cluster: Cluster, roots: list[str]) -> set[str] | None:
-    """Every name that any job's roots can reach; None if that cannot be known."""
-    read: set[str] = set()
-    pending = {name.lower() for name in roots}
-    while pending:
-        read.add(key := pending.pop())
-        for value in set(cluster.columns.get(key) or [cluster.common.lookup(key)]):
-            if isinstance(value, Expr):
-                found = references(value)
-                if found.opaque:
-                    return None
-                pending |= (found.my | found.bare) - read
-    return read
 
 
 def _significant(ad: JobAd, roots: list[str]) -> Attributes:

@@ -3,14 +3,14 @@
 Fields are stored by name. Add one with a default; never rename one or change what it means.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Self
 
 import msgspec
 from msgspec.structs import replace
 
-from roost.classad import AdTable, Attribute, ClassAd
+from roost.classad import AdTable, Attribute, ClassAd, Expr
 from roost.schedd.core.lifecycle import Phase
 from roost.wire.addresses import Address, shadow_of
 from roost.wire.events import AnyJobEvent
@@ -220,6 +220,18 @@ class Cluster(Mutable, dict=True):
     @property
     def size(self) -> int:
         return 1 if self.parallel else self.table.count
+
+    def expressions(self, key: str) -> Collection[Expr]:
+        """All that its jobs were submitted with under this key."""
+        if key not in self.columns:
+            return (value,) if isinstance(value := self.common.lookup(key), Expr) else ()
+        if key not in self._column_expressions:
+            self._column_expressions[key] = {value for value in self.columns[key] if type(value) is Expr}
+        return self._column_expressions[key]
+
+    @cached_property
+    def _column_expressions(self) -> dict[str, set[Expr]]:
+        return {}
 
     def has(self, key: str) -> bool:
         return key in self.columns or self.common.lookup(key) is not None
