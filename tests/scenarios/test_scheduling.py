@@ -191,7 +191,9 @@ def test_parallel_groups_get_their_machines_ranks_and_hosts(pool):
     for node in range(4):
         assert (pool.work / f"rank.{node}").read_text() == f"{node} {node}/4 node2,node2,node1,node1\n"
     assert [ad["JobStatus"] for ad in pool.json("history", cluster)] == [JobStatus.COMPLETED] * 2
-    assert [number for number, _ in logged_events(pool.work / "rank.log")].count(5) == 1
+    logged = [number for number, _ in logged_events(pool.work / "rank.log")]
+    assert [logged.count(number) for number in (1, 14, 15, 5)] == [1, 4, 4, 1]
+    assert "ran on node2, node1" in pool.why(cluster)
     assert "5 nodes" in pool.sdk.obstacles(parallel(pool, None, nodes=5))[0]
 
 

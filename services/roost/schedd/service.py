@@ -32,16 +32,17 @@ from roost.wire.machines import Goodbye
 from roost.wire.message import Message
 from roost.wire.placement import Proposals, Subscribe
 from roost.wire.queue import ControlRequest, QueueQuery, QueueRequest, ReserveCluster, SubmitJobs, WatchJobs
-from roost.wire.tracking import AnnotateWorkflows, KeepBack, TrackClusters
+from roost.wire.tracking import AnnotateWorkflows, KeepBack, ReserveClusters, SubmitEach, TrackClusters
 from roost.wire.transfer import AskAttempt
 
 _Question = QueueQuery | ListBatches | ReadEvents
+_Submission = ReserveCluster | SubmitJobs | ReserveClusters | SubmitEach
 ACCEPTS = {
     Role.USER: QueueRequest | _Question | ExtendLeases,
     Role.ADMIN: QueueRequest | _Question | ExtendLeases,
     Role.STARTD: Report | Goodbye | RenewLease,
     Role.NEGOTIATOR: Subscribe | Proposals,
-    Role.SHADOW: ConfirmLogs | ShadowReady | AskAttempt | ReserveCluster | SubmitJobs,
+    Role.SHADOW: ConfirmLogs | ShadowReady | AskAttempt | _Submission,
     Role.DAGMAN: Report | TrackClusters | AnnotateWorkflows | KeepBack | ControlRequest,
 }
 _CHORE_SECONDS = 1.0
@@ -119,7 +120,7 @@ def _is_costly(request: Message) -> bool:
             return request.table.count > 10
         case WatchJobs():
             return len(request.targets) > 10
-    return not isinstance(request, ReserveCluster | AskAttempt)
+    return not isinstance(request, ReserveCluster | ReserveClusters | AskAttempt)
 
 
 def _archive(absorb: Callable[[], object], history: History, sync: bool) -> bool:

@@ -139,12 +139,13 @@ def _would_be_overtaken(pool: Pool, request: Request) -> bool:
     """Whether there is room for a smaller job but not for this one, now or when some claim ends."""
     for slot in pool.slots:
         if fit := pool.matcher.fit(request, slot):
-            if (slot.free(CPUS) > 0 and len(pool.waiting) > 1) or 0 < len(fit.devices) < len(slot.devices):
+            if 0 < len(fit.devices) < len(slot.devices):
                 return True
-            lacking = [(name, amount - slot.free(name)) for name, amount in fit.need.items()]
-            if any(
-                c.view.resources.get(name, 0) < lack for name, lack in lacking for c in slot.claims.values()
-            ):
+            # While others wait, what is free now will not be by the time that a claim ends.
+            contested = slot.free(CPUS) > 0 and len(pool.waiting) > 1
+            lacking = [(name, n if contested else n - slot.free(name)) for name, n in fit.need.items()]
+            lacking = [(name, lack) for name, lack in lacking if fit.need[name] > slot.free(name)]
+            if any(c.view.resources.get(name, 0) < lack for name, lack in lacking for c in slot.claims.values()):
                 return True
     return False
 

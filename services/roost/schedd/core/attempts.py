@@ -1,6 +1,7 @@
 """The part of `apply` that follows an attempt from its start to its end."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -32,6 +33,8 @@ def run_launched(queue: Queue, event: events.RunLaunched) -> Sequence[Job]:
     cluster, job = find(queue, event.attempt)
     assert job.attempt
     job.attempt.runs[event.attempt.node].launch = event.launch
+    if cluster.parallel:
+        log(queue, cluster, job, event.at, partial(logbook.node_executing, event.attempt.node))
     if event.attempt.node == 0:
         job.attempt.launched_at = event.at
         job.first_started_at = job.first_started_at or event.at
@@ -76,6 +79,8 @@ def run_ended(queue: Queue, event: events.RunEnded) -> Sequence[Job]:
     if event.decisive:
         job.attempt.ending = event.ending
         job.completions += event.ending.kind is End.EXITED
+    if cluster.parallel and event.ending.kind is End.EXITED:
+        log(queue, cluster, job, event.at, partial(logbook.node_terminated, event.attempt.node))
     if event.attempt.node == 0 and event.usage.memory_kib:
         log(queue, cluster, job, event.at, logbook.image_size)
     return (job,)
@@ -150,6 +155,8 @@ def _close_attempt(job: Job, at: float) -> None:
         usage,
         run.claim.machine,
     )
+    if len(attempt.runs) > 1:
+        past = replace(past, machines=tuple(dict.fromkeys(run.claim.machine for run in attempt.runs)))
     job.used = Usage(
         used.wall_seconds + usage.wall_seconds,
         used.stopped_seconds + usage.stopped_seconds,

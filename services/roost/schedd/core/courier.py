@@ -3,7 +3,7 @@
 from roost.schedd.core import events, logbook
 from roost.schedd.core.books import Books
 from roost.schedd.core.lifecycle import Phase
-from roost.schedd.core.state import SYSTEM, Hold
+from roost.schedd.core.state import SYSTEM, Cluster, Hold
 from roost.wire.addresses import Address, Role
 from roost.wire.bus import Outgoing
 from roost.wire.joblog import ConfirmLogs, WriteLogs
@@ -11,6 +11,8 @@ from roost.wire.jobs import HoldCode, JobId
 
 _BATCH_ENTRIES = 5000
 _RESEND_SECONDS = 5.0
+# Nothing waits on a DAG's log of its nodes, so its entries gather, and share their fsyncs.
+_GATHER_SECONDS = 0.25
 
 
 class Courier:
@@ -18,6 +20,8 @@ class Courier:
         self._books = books
         # For each shadow with a batch under way: its last entry, and when it was sent.
         self._sent: dict[str, tuple[int, float]] = {}
+        # For each shadow whose entries are gathering: how many are known to be able to, and until when.
+        self._gathering: dict[str, tuple[int, float]] = {}
 
     def forget(self, shadow: str | None = None) -> None:
         """What was sent to this shadow, or to any, may be lost."""
@@ -39,14 +43,26 @@ class Courier:
                 books.hold(job, Hold(SYSTEM, reason, HoldCode.CANNOT_WRITE_LOG))
 
     def due_at(self) -> float | None:
-        return min((sent_at + _RESEND_SECONDS for _, sent_at in self._sent.values()), default=None)
+        resends = (sent_at + _RESEND_SECONDS for _, sent_at in self._sent.values())
+        return min([*resends, *(until for _, until in self._gathering.values())], default=None)
 
     def batches(self) -> list[Outgoing]:
         queue, now = self._books.queue, self._books.now
         due = []
+        gathering, self._gathering = self._gathering, {}
         for shadow, outbox in queue.outboxes.items():
+            if shadow not in self._sent and len(outbox) < _BATCH_ENTRIES:
+                seen, until = gathering.get(shadow, (0, now + _GATHER_SECONDS))
+                clusters = (queue.clusters[entry.event.cluster] for entry in outbox[seen:])
+                if 0 < until - now <= 2 * _GATHER_SECONDS and all(map(_can_wait, clusters)):
+                    self._gathering[shadow] = len(outbox), until
+                    continue
             if shadow not in self._sent or not 0 <= now - self._sent[shadow][1] < _RESEND_SECONDS:
                 entries = outbox[:_BATCH_ENTRIES]
                 self._sent[shadow] = entries[-1].number, now
                 due.append(Outgoing(Address(Role.SHADOW, shadow), WriteLogs(queue.id, entries)))
         return due
+
+
+def _can_wait(cluster: Cluster) -> bool:
+    return bool(cluster.ancestry) and not cluster.has("userlog")

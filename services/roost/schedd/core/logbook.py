@@ -3,6 +3,9 @@
 import os.path
 from bisect import bisect_right
 from collections.abc import Callable
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from roost.classad import is_true
 from roost.formats import eventlog
@@ -15,6 +18,7 @@ from roost.wire.jobs import End, Usage
 # for an event, and the shadow's place in a replayed outbox still holds.
 _COUNT_BITS = 26
 
+Placed = TypeVar("Placed", bound=eventlog.Executing)
 Describe = Callable[[JobAd], eventlog.LogEvent]
 
 
@@ -51,16 +55,30 @@ def submitted(ad: JobAd) -> eventlog.LogEvent:
 
 
 def executing(ad: JobAd) -> eventlog.LogEvent:
-    run = _first_run(ad)
+    return _placed(eventlog.Executing, ad, _run(ad))
+
+
+def node_executing(node: int, ad: JobAd) -> eventlog.LogEvent:
+    return replace(_placed(eventlog.NodeExecuting, ad, _run(ad, node)), node=node)
+
+
+def node_terminated(node: int, ad: JobAd) -> eventlog.LogEvent:
+    run = _run(ad, node)
+    assert run.ending
+    code, signal, usage = run.ending.exit_code or 0, run.ending.signal, _usage(run.usage)
+    return eventlog.NodeTerminated(*_head(ad), code, signal, run=usage, total=usage, node=node)
+
+
+def _placed(kind: type[Placed], ad: JobAd, run: Run) -> Placed:
     assert run.launch
     has = run.claim.resources.get
     amounts = has("Cpus", 0), has("Memory", 0), has("Disk", 0), has("GPUs", 0)
     host = _address(run.claim.machine)
-    return eventlog.Executing(*_head(ad), host, run.launch.slot, run.launch.scratch, *amounts)
+    return kind(*_head(ad), host, run.launch.slot, run.launch.scratch, *amounts)
 
 
 def image_size(ad: JobAd) -> eventlog.LogEvent:
-    kib = _first_run(ad).usage.memory_kib
+    kib = _run(ad).usage.memory_kib
     return eventlog.ImageSizeUpdated(*_head(ad), kib, (kib + 1023) // 1024, kib)
 
 
@@ -115,9 +133,9 @@ def _head(ad: JobAd) -> tuple[int, int, float]:
     return ad.job.cluster, ad.job.proc, ad.now
 
 
-def _first_run(ad: JobAd) -> Run:
+def _run(ad: JobAd, node: int = 0) -> Run:
     assert ad.job.attempt
-    return ad.job.attempt.runs[0]
+    return ad.job.attempt.runs[node]
 
 
 def _address(host: str) -> str:

@@ -26,12 +26,20 @@ from roost.wire.execution import Report, RollCall
 from roost.wire.joblog import ConfirmLogs, ShadowReady
 from roost.wire.leases import ExtendLeases, RenewLease
 from roost.wire.machines import Goodbye
-from roost.wire.message import Done, Message
+from roost.wire.message import Done, Message, Refusal
 from roost.wire.placement import Proposals, Subscribe, Unsubscribed
-from roost.wire.tracking import DAGMAN_MACHINE, AnnotateWorkflows, KeepBack
+from roost.wire.tracking import (
+    DAGMAN_MACHINE,
+    AnnotateWorkflows,
+    EachAnswered,
+    KeepBack,
+    ReserveClusters,
+    SubmitEach,
+)
 from roost.wire.transfer import AskAttempt
 
 _MAX_RESERVATIONS = 100_000
+_CLUSTERS_PER_SLICE = 200
 
 
 class Archive(Protocol):
@@ -162,6 +170,10 @@ class Schedd:
                 return wire.ClusterReserved(self._reserve(account_of(caller)))
             case wire.SubmitJobs():
                 return (yield from self._submit(request, caller))
+            case ReserveClusters(count):
+                return wire.ClusterReserved(min(self._reserve(account_of(caller)) for _ in range(count)))
+            case SubmitEach(requests):
+                return (yield from self._submit_each(requests, caller))
             case wire.RerunJobs():
                 return (yield from self._rerun(request, caller))
             case AskAttempt(attempt):
@@ -246,6 +258,19 @@ class Schedd:
         ):
             yield
         return wire.Accepted(request.cluster, request.table.count, warnings)
+
+    def _submit_each(self, requests: list[wire.SubmitJobs], caller: Address) -> Task:
+        replies = []
+        for request in requests:
+            try:
+                reply = yield from self._submit(request, caller)
+            except RefusedError as refusal:
+                reply = Refusal(str(refusal))
+            assert isinstance(reply, wire.Accepted | Refusal)
+            replies.append(reply)
+            if len(replies) % _CLUSTERS_PER_SLICE == 0:
+                yield
+        return EachAnswered(replies)
 
     def _materialize(self, numbers: set[int]) -> None:
         for cluster in filter(None, map(self.queue.clusters.get, sorted(numbers))):

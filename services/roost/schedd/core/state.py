@@ -105,6 +105,8 @@ class PastAttempt(Record, frozen=True):
     ending: Ending
     usage: Usage
     machine: str = ""
+    # All that a parallel job ran on.
+    machines: tuple[str, ...] = ()
 
 
 class Note(Record, frozen=True):

@@ -110,9 +110,9 @@ def _background(ad: JobAd) -> Iterator[str]:
     job = ad.job
     entries = [(note.at, f"{note.text}.") for note in job.notes]
     for past in job.past:
-        ran = duration(past.usage.wall_seconds)
+        ran, where = duration(past.usage.wall_seconds), ", ".join(past.machines) or past.slot
         entries.append(
-            (past.started_at, f"attempt {past.number} ran on {past.slot} for {ran} and {past.ending}.")
+            (past.started_at, f"attempt {past.number} ran on {where} for {ran} and {past.ending}.")
         )
     for at, text in sorted(entries):
         yield f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}  {text}"
