@@ -110,12 +110,15 @@ class History:
             return first if whole.parallel and proc < whole.table.count else None
         return None
 
-    def jobs_of(self, cluster: int, procs: range, only_unsuccessful: bool) -> list[Job]:
-        query = "SELECT record FROM jobs WHERE cluster = ? AND proc >= ? AND proc < ? AND outcome >= ?"
-        rows = self._db.execute(
-            query, (cluster, procs.start, procs.stop, FAILED if only_unsuccessful else SUCCEEDED)
+    def jobs_of(self, cluster: int, only_unsuccessful: bool) -> Iterator[Job]:
+        """History may be written between one job and the next."""
+        query = (
+            "SELECT record FROM jobs WHERE cluster = ? AND proc > ? AND outcome >= ? ORDER BY proc LIMIT 1000"
         )
-        return [_decode_job(record) for (record,) in rows]
+        last, least = -1, FAILED if only_unsuccessful else SUCCEEDED
+        while jobs := [_decode_job(row[0]) for row in self._db.execute(query, (cluster, last, least))]:
+            yield from jobs
+            last = jobs[-1].proc
 
     def examples(self, cluster: int, outcome: int, limit: int) -> list[Job]:
         query = "SELECT record FROM jobs WHERE cluster = ? AND outcome = ? ORDER BY proc LIMIT ?"

@@ -40,8 +40,8 @@ class Archive:
     def cluster(self, number: int) -> Cluster:
         raise RefusedError(f"there is no cluster {number}")
 
-    def jobs_of(self, cluster: int, procs: range, only_unsuccessful: bool) -> Iterable[Job]:
-        return [job for job in self.finished.values() if job.cluster == cluster and job.proc in procs]
+    def jobs_of(self, cluster: int, only_unsuccessful: bool) -> Iterable[Job]:
+        return [job for job in self.finished.values() if job.cluster == cluster]
 
 
 class World:

@@ -145,7 +145,9 @@ def _would_be_overtaken(pool: Pool, request: Request) -> bool:
             contested = slot.free(CPUS) > 0 and len(pool.waiting) > 1
             lacking = [(name, n if contested else n - slot.free(name)) for name, n in fit.need.items()]
             lacking = [(name, lack) for name, lack in lacking if fit.need[name] > slot.free(name)]
-            if any(c.view.resources.get(name, 0) < lack for name, lack in lacking for c in slot.claims.values()):
+            if any(
+                c.view.resources.get(name, 0) < lack for name, lack in lacking for c in slot.claims.values()
+            ):
                 return True
     return False
 

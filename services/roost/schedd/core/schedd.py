@@ -1,6 +1,7 @@
 """The schedd as a machine with no I/O: messages and the time go in, events and messages come out."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -51,7 +52,7 @@ class Archive(Protocol):
     def cluster(self, number: int, /) -> Cluster:
         """RefusedError if it has none of that number."""
 
-    def jobs_of(self, cluster: int, procs: range, only_unsuccessful: bool) -> Iterable[Job]: ...
+    def jobs_of(self, cluster: int, only_unsuccessful: bool) -> Iterable[Job]: ...
 
 
 class Schedd:
@@ -228,8 +229,9 @@ class Schedd:
             *(job for job in self.queue.departed_jobs if job.cluster == cluster.id),
             *cluster.jobs.values(),
         ]
-        for start in range(0, cluster.size, SLICE):
-            jobs += self._archive.jobs_of(cluster.id, range(start, start + SLICE), request.failed)
+        stored = iter(self._archive.jobs_of(cluster.id, request.failed))
+        while some := list(islice(stored, SLICE)):
+            jobs += some
             yield
         table = rerun.table_again(cluster, jobs, request)
         # The jobs stay their owner's, whoever asks.
