@@ -42,7 +42,7 @@ STATUS_PAUSE_SECONDS = 0.25
 
 class StandInStarters:
     def __init__(self, folder, inbox):
-        self.execute, self.inbox, self.running = folder, inbox, {}
+        self.execute, self.inbox, self.running, self.cgroup = folder, inbox, {}, ""
 
     async def recover(self):
         return []

@@ -79,8 +79,8 @@ def busybox_root():
     return cached("busybox", fill)
 
 
-def debian_root(packages=()):
-    """A minimal root of this machine's Debian release, with these packages. The first call takes a minute."""
+def debian_root(packages=(), release=None):
+    """A minimal root of Debian, by default this machine's release. The first call takes a minute."""
     programs = debian_packages("docker", _PACKAGES)
 
     def fill(root):
@@ -88,11 +88,18 @@ def debian_root(packages=()):
         targets = _run("apt-get", "indextargets", "--no-release-info", "--format", fields).splitlines()
         mirror, suite = next(line.split() for line in targets if line.split()[0].endswith("/debian/"))
         included = [f"--include={','.join(packages)}"] if packages else []
-        command = [programs / "usr/sbin/debootstrap", "--variant=minbase", *included, suite, root, mirror]
+        command = [
+            programs / "usr/sbin/debootstrap",
+            "--variant=minbase",
+            *included,
+            release or suite,
+            root,
+            mirror,
+        ]
         variables = os.environ | {"DEBOOTSTRAP_DIR": str(programs / "usr/share/debootstrap")}
         _run("unshare", "--mount", *command, env=variables)
 
-    return cached("-".join(["debian", *sorted(packages)]), fill)
+    return cached("-".join([release or "debian", *sorted(packages)]), fill)
 
 
 def own_cgroups(name):

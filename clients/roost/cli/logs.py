@@ -3,19 +3,16 @@
 import asyncio
 import os
 import sys
-from pathlib import Path
 
-from roost.classad import ClassAd, evaluate_attribute
+from roost.classad import ClassAd
 from roost.cli.connection import with_pool
 from roost.cli.options import add_selection, chosen, parser_for
 from roost.cli.output import print_json, tell
-from roost.cli.tails import Tail
 from roost.client.pool import AsyncPool
-from roost.formats.submit.values import NODE_PLACEHOLDER
+from roost.client.visits import ATTRIBUTES, OutputReader, Stream, follow_output, is_launched, stream_path
 from roost.wire.errors import RefusedError
 
-_ATTRIBUTES = ("ClusterId", "ProcId", "Iwd", "Out", "Err", "NumJobStarts")
-_COPY_SECONDS = 0.05
+_STREAMS: tuple[Stream, Stream] = ("stdout", "stderr")
 
 
 def logs_command(arguments: list[str]) -> int:
@@ -30,8 +27,8 @@ def logs_command(arguments: list[str]) -> int:
     ids, constraint = chosen(parser, options)
 
     async def show(pool: AsyncPool) -> int:
-        ads = await pool.jobs(ids, constraint=constraint, attributes=_ATTRIBUTES)
-        ads += await pool.history(ids, constraint=constraint, attributes=_ATTRIBUTES)
+        ads = await pool.jobs(ids, constraint=constraint, attributes=ATTRIBUTES)
+        ads += await pool.history(ids, constraint=constraint, attributes=ATTRIBUTES)
         jobs = {f"{ad['ClusterId']}.{ad['ProcId']}": ad for ad in ads}
         if not jobs:
             raise RefusedError(
@@ -41,7 +38,7 @@ def logs_command(arguments: list[str]) -> int:
         if options.json:
             if options.follow:
                 await pool.wait(names)
-            print_json([_contents(name, jobs[name]) for name in names])
+            print_json([await _contents(pool, name, jobs[name], options.follow) for name in names])
             return 0
         shown = [await _show(pool, name, jobs[name], len(names) > 1, options.follow) for name in names]
         return 0 if any(shown) else 1
@@ -49,49 +46,45 @@ def logs_command(arguments: list[str]) -> int:
     return with_pool(show)
 
 
-def _paths(ad: ClassAd) -> list[str | None]:
-    """Of its output and its error output. For a parallel job, node 0's."""
-    iwd, *names = (evaluate_attribute(name, ad) for name in ("Iwd", "Out", "Err"))
-    out, err = (
-        os.path.join(str(iwd), name).replace(NODE_PLACEHOLDER, "0") if isinstance(name, str) else os.devnull
-        for name in names
-    )
-    return [None if out == os.devnull else out, None if err in (os.devnull, out) else err]
+async def _contents(pool: AsyncPool, name: str, ad: ClassAd, stale: bool) -> dict[str, str | None]:
+    ad = (await pool.jobs(name) or await pool.history(name))[0] if stale else ad
+    found: dict[str, str | None] = {"job": name}
+    for stream in _STREAMS:
+        blocks = [block async for block in OutputReader(pool, stream, None, None).read(ad)]
+        found[stream] = b"".join(blocks).decode(errors="replace") if blocks or _exists(ad, stream) else None
+    return found
 
 
-def _contents(name: str, ad: ClassAd) -> dict[str, str | None]:
-    out, err = (
-        Path(path).read_bytes().decode(errors="replace") if path and os.path.isfile(path) else None
-        for path in _paths(ad)
-    )
-    return {"job": name, "stdout": out, "stderr": err}
+def _exists(ad: ClassAd, stream: Stream) -> bool:
+    path = stream_path(ad, stream)
+    return path is not None and (is_launched(ad) or os.path.isfile(path))
 
 
 async def _show(pool: AsyncPool, name: str, ad: ClassAd, titled: bool, follow: bool) -> bool:
-    paths = _paths(ad)
-    if not any(paths):
+    paths = [path for stream in _STREAMS if (path := stream_path(ad, stream))]
+    if not paths:
         tell(
             f"roost: job {name} keeps no output that you can see; its submit file would need `output = FILE`"
         )
         return False
     if titled:
         print(f"==> {name} <==", flush=True)
-    tails = [
-        Tail(path, sink.buffer) for path, sink in zip(paths, (sys.stdout, sys.stderr), strict=True) if path
-    ]
-    if follow:
-        waiting = asyncio.create_task(pool.wait(name))
-        while not waiting.done():
-            # Until it starts, the files hold what some earlier job wrote.
-            if not ad.get("NumJobStarts"):
-                ad = (await pool.jobs(name, attributes=_ATTRIBUTES) or [ad])[0]
-            for tail in tails if ad.get("NumJobStarts") else ():
-                tail.copy()
-            await asyncio.wait([waiting], timeout=_COPY_SECONDS)
-    elif not ad.get("NumJobStarts"):
+    if not follow and not ad.get("NumJobStarts"):
         tell(f"roost: job {name} has not started; `roost why {name}` says why")
         return False
-    found = [tail.copy() for tail in tails]
+
+    async def copy(stream: Stream) -> bool:
+        sink, found = getattr(sys, stream).buffer, False
+        blocks = (
+            follow_output(pool, name, stream) if follow else OutputReader(pool, stream, None, None).read(ad)
+        )
+        async for block in blocks:
+            sink.write(block)
+            sink.flush()
+            found = True
+        return found or _exists(ad, stream)
+
+    found = await asyncio.gather(*map(copy, _STREAMS)) if follow else [await copy(each) for each in _STREAMS]
     if not any(found):
-        tell(f"roost: the output of job {name} is gone: {paths[0] or paths[1]} does not exist")
+        tell(f"roost: the output of job {name} is not here: {paths[0]} does not exist")
     return any(found)

@@ -183,7 +183,8 @@ def is_within(name: str) -> bool:
 def _place(name: str, preserving: bool) -> str:
     """Where a listed name goes at the other end. With a final slash, a folder stands for its contents."""
     if url_scheme(name):
-        name = unquote(urlsplit(name).path)
+        parts = urlsplit(name)
+        name = unquote(parts.netloc + parts.path)
     elif preserving and is_within(name):
         return "" if (place := os.path.normpath(name)) == "." else place
     last = os.path.basename(name)

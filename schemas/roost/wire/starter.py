@@ -8,13 +8,64 @@ and no job it exits, and its record speaks for it.
 from pathlib import Path
 from typing import NamedTuple
 
-from roost.wire.execution import ClaimTerms, Launch, Wish
+from roost.classad import Attribute
+from roost.wire.execution import ClaimTerms, Direction, KeptResult, Launch, Wish
 from roost.wire.jobs import AttemptId, Attributes, Ending, Eviction, Usage
-from roost.wire.message import Message
+from roost.wire.message import Message, Record
+from roost.wire.visits import Action, Reaction
 
 LOGBOOK_FORMAT = 1
-# The most that a request to the template takes: the path under which to make a scratch folder.
+# The most that a `Fork` takes.
 REQUEST_BYTES = 8192
+# Where in the startd's folder starters ask for files. Only those that are handed the folder can reach it.
+DOOR_FOLDER = "door"
+DOOR_SOCKET = "transfers.sock"
+CACHE_PREFIX = "cache_"
+
+
+def kept_name(machine: str, attempt: AttemptId) -> str:
+    """Under EXECUTE, the sandbox of an attempt whose files could not be delivered."""
+    return "_".join(["kept", machine, *map(str, attempt)])
+
+
+class Fork(Record, frozen=True):
+    """Asks the template for a starter."""
+
+    execute: str
+    # Empty for the startd's own.
+    account: str = ""
+    # The cgroup under which it makes one of its own, if any.
+    cgroup: str = ""
+
+
+class Plugin(Record, frozen=True):
+    path: str
+    # It takes a file of transfers; else one URL a call.
+    batches: bool = True
+
+
+class Volume(Record, frozen=True):
+    # As in HOST[:CONTAINER[:OPTIONS]].
+    mapping: str
+    condition: Attribute = True
+
+
+class Equipment(Record, frozen=True):
+    """The programs that a machine has for its jobs, and how its admin wants them used."""
+
+    plugins: dict[str, Plugin] = {}
+    cache_bytes: int = 0
+    java: str = ""
+    # Docker or Podman, with any arguments that come before the verb.
+    engine: list[str] = []
+    is_podman: bool = False
+    engine_arguments: list[str] = []
+    under_init: bool = True
+    volumes: list[Volume] = []
+    networks: list[str] = []
+    apptainer: str = ""
+    apptainer_arguments: list[str] = []
+    binds: Attribute = ""
 
 
 class Steer(Message, frozen=True):
@@ -35,6 +86,7 @@ class Describe(Message, frozen=True):
     """The slot's ad, for this job and later ones."""
 
     ad: Attributes
+    equipment: Equipment = Equipment()
 
 
 class Run(Message, frozen=True):
@@ -46,6 +98,27 @@ class Run(Message, frozen=True):
     environment: dict[str, str] = {}
     devices: dict[str, list[str]] = {}
     steer: Steer = Steer()
+    # On CLOCK_BOOTTIME; None is for ever.
+    lease_until: float | None = None
+    # 0 is none.
+    memory_limit_mb: int = 0
+    kept: KeptResult | None = None
+
+
+class Lease(Message, frozen=True):
+    until: float
+
+
+class Call(Message, frozen=True):
+    """From the job's owner."""
+
+    serial: int
+    action: Action
+
+
+class Answer(Message, frozen=True):
+    serial: int
+    reaction: Reaction
 
 
 class Forget(Message, frozen=True):
@@ -60,6 +133,13 @@ class Progress(Message, frozen=True):
     stopped: bool = False
     usage: Usage = Usage()
     ending: Ending | None = None
+    transferring: Direction = ""
+    # The streams that should reach the submit host as they are written.
+    streamed: list[str] = []
+    # What the job has in memory now.
+    resident_kib: int = 0
+    # It only delivers a kept result.
+    redelivery: bool = False
 
 
 class Hello(Message, frozen=True):
@@ -74,10 +154,12 @@ class Unfit(Message, frozen=True):
     """In place of Hello: the starter could not set itself up, and exits."""
 
     reason: str
+    # Set where trying again would not help, so that the job is held.
+    hold_code: int = 0
 
 
-ToStarter = Steer | Describe | Run | Forget
-FromStarter = Hello | Unfit | Progress
+ToStarter = Steer | Describe | Run | Forget | Lease | Call
+FromStarter = Hello | Unfit | Progress | Answer
 
 
 class Identity(NamedTuple):
@@ -96,6 +178,8 @@ class Logbook(Message, frozen=True):
     scratch: str
     progress: Progress | None = None
     job: Identity | None = None
+    # The command that removes the job's container.
+    cleanup: list[str] = []
 
 
 class StarterFiles(NamedTuple):

@@ -95,7 +95,7 @@ class Finished(Record, frozen=True):
 
 
 class Deliver(Message, frozen=True):
-    """The pieces go into drafts. Each finished draft is checked, synced and renamed. Answered by `Delivered`."""
+    """Pieces go into drafts; a finished draft is checked, synced and renamed. Answered by `Delivered`."""
 
     pieces: list[Piece] = []
     finished: list[Finished] = []

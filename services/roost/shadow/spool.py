@@ -1,4 +1,4 @@
-"""Jobs' checkpoints, in the shadow's own folder. One counts only once it is whole, and then replaces the last."""
+"""Jobs' checkpoints, in the shadow's own folder. One counts once it is whole, and replaces the last."""
 
 import shutil
 from collections.abc import Iterator

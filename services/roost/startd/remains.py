@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from roost.wire.starter import LOGBOOK_FORMAT, Identity, Logbook, Progress, Star
 
 _FIRST_PAUSE_SECONDS = 0.002
 _LONGEST_PAUSE_SECONDS = 1.0
+_CLEANUP_SECONDS = 60
 
 log = structlog.get_logger()
 
@@ -52,6 +54,12 @@ def clear_up(files: StarterFiles, *, just_died: bool) -> Progress | None:
             reason = "the job's starter died"
             _kill_all(logbook, files.marker, just_died)
         ending = Ending(End.LOST, reason=reason, code=VacateCode.LOST)
+        if progress.redelivery:
+            # Nothing ran, and the files are still there.
+            ending = Ending(End.REFUSED, reason=reason)
+        if logbook.cleanup:
+            with suppress(OSError, subprocess.SubprocessError):
+                subprocess.run(logbook.cleanup, capture_output=True, timeout=_CLEANUP_SECONDS)
         progress = msgspec.structs.replace(progress, stopped=False, ending=ending)
     if logbook:
         shutil.rmtree(logbook.scratch, ignore_errors=True)

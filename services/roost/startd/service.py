@@ -15,10 +15,13 @@ from roost.runtime.daemon import Daemon, Reconfigured
 from roost.runtime.files import replace_durably
 from roost.runtime.inbox import Inbox
 from roost.runtime.link import Connected
+from roost.startd import leftovers
 from roost.startd.core import ads, attempts
 from roost.startd.core import machine as whole
 from roost.startd.core.state import STANDING_FORMAT, Readings, Standing, Store
 from roost.startd.cron import Cron, Published
+from roost.startd.equipment import survey
+from roost.startd.relay import Relay, ShadowHeard
 from roost.startd.sensors import Sensors
 from roost.startd.starters import Starters
 from roost.wire.addresses import COLLECTOR, NEGOTIATOR, SCHEDD, Role
@@ -27,17 +30,24 @@ from roost.wire.errors import RoostError
 from roost.wire.execution import Orders, RollCall
 from roost.wire.host import Ready, Stop
 from roost.wire.jobs import AttemptId, Haste
+from roost.wire.leases import LeaseRenewed, RenewLease
 from roost.wire.machines import HEARTBEAT_SECONDS, Goodbye, MachineOrders, Movable
 from roost.wire.starter import Progress
+from roost.wire.visits import Visit
 
 ACCEPTS = {
-    Role.SCHEDD: Orders | RollCall,
+    Role.SCHEDD: Orders | RollCall | LeaseRenewed,
+    Role.USER: Visit,
+    Role.ADMIN: Visit,
     Role.NEGOTIATOR: MachineOrders | Movable | RollCall,
     Role.COLLECTOR: RollCall,
 }
 
 _ADVERTISE_SECONDS = 0.1
 _REPEAT_SECONDS = 2.0
+# A quarter of the shortest lease.
+_RENEW_SECONDS = 5.0
+_TIDY_SECONDS = 60.0
 # A heartbeat repeats the last offer, as new readings would make the negotiator match the machine afresh.
 _OFFER_LIFE_SECONDS = 60.0
 # How long a fast shutdown waits for acknowledgements, and for jobs that even SIGKILL does not end.
@@ -54,6 +64,7 @@ async def serve(
     try:
         await startd.run()
     finally:
+        startd.relay.close()
         await startd.cron.configure([])
 
 
@@ -71,11 +82,13 @@ class _Startd:
         self.machine = whole.boot(
             daemon.address.name, account, daemon.settings, standing, self.read(now), now
         )
+        self.relay = Relay(daemon, self.machine, starters)
         self.inventory_due = self.connected = self.ready = False
         # On the monotonic clock; the core's own deadlines are on the calendar's.
         self.poll_at = time.monotonic() + daemon.settings.polling_seconds
         self.offer = ads.offer(self.machine)
-        self.offered_at = self.offer_made_at = self.advertised_at = -math.inf
+        self.offered_at = self.offer_made_at = self.advertised_at = self.renewed_at = -math.inf
+        self.tidy_at = time.monotonic() + _TIDY_SECONDS
         self.repeat_at = self.fast_since = self.jobless_since = math.inf
         self.overdue: set[AttemptId] = set()
 
@@ -92,10 +105,19 @@ class _Startd:
     def read(self, now: float) -> Readings:
         return self.sensors.read(self.daemon.settings.console_devices, self.starters.execute, now)
 
+    async def equip(self) -> None:
+        settings = self.daemon.settings
+        if settings.slots:
+            found = await anyio.to_thread.run_sync(survey, settings.tools)
+            self.starters.cgroup = found.cgroup
+            whole.equip(self.machine, found.equipment, found.ad, time.time())
+
     async def run(self) -> None:
         daemon, machine = self.daemon, self.machine
         for run, progress in await self.starters.recover():
             attempts.adopt(machine, run, progress, time.time())
+        await self.relay.open()
+        await self.equip()
         whole.review(machine, time.time())
         await self.cron.configure(daemon.settings.cron)
         timeout = 0.0
@@ -118,11 +140,14 @@ class _Startd:
                 wake_at = min(
                     wake_at, self.offered_at + HEARTBEAT_SECONDS, self.advertised_at + advertise_after
                 )
+                if machine.settings.shared_pool:
+                    wake_at = min(wake_at, self.renewed_at + _RENEW_SECONDS)
             # Timers count in milliseconds, and one that fires early would spin.
             timeout = max(0.001, wake_at - clock)
         whole.sign_off(machine)
         await self.carry_out()
         await self.starters.close()
+        leftovers.tidy(self.starters.execute, self.starters.cgroup, unused_seconds=0)
         if machine.attempts or machine.results:
             log.warning(
                 "stopping with results still to report", count=len(machine.attempts) + len(machine.results)
@@ -136,8 +161,17 @@ class _Startd:
         match item:
             case Progress():
                 attempts.hear(machine, item, now)
+                self.relay.stream(item.attempt, item.streamed)
             case Envelope(_, Orders() as orders):
                 attempts.obey(machine, orders, now)
+                for kept in orders.discarded:
+                    self.in_background(leftovers.discard, self.starters.execute, machine.name, kept)
+            case Envelope(_, LeaseRenewed() as renewal):
+                attempts.renew(machine, renewal, now)
+            case Envelope(sender, Visit() as visit, reply_to) if reply_to:
+                self.relay.visit(sender, visit, reply_to)
+            case ShadowHeard(attempt, away):
+                attempts.note_shadow(machine, attempt, away)
             case Envelope(_, MachineOrders() as standing):
                 if standing != machine.standing.orders:
                     log.info("new orders", drain=standing.drain, shutdown=standing.shutdown)
@@ -158,6 +192,9 @@ class _Startd:
             case Exception():
                 raise item
 
+    def in_background(self, work: Callable[..., None], *arguments: object) -> None:
+        self.relay.spawn(anyio.to_thread.run_sync(work, *arguments))
+
     async def reconfigure(self) -> None:
         if cause := self.choose_execute():
             log.error("keeping the old EXECUTE folder", cause=cause)
@@ -165,6 +202,12 @@ class _Startd:
         whole.configure(self.machine, settings, self.read(now), now)
         self.poll_at = min(self.poll_at, time.monotonic() + settings.polling_seconds)
         await self.cron.configure(settings.cron)
+        self.relay.spawn(self.equip_again())
+
+    async def equip_again(self) -> None:
+        await self.equip()
+        # So that the loop says what has changed.
+        self.daemon.inbox.put(None)
 
     def keep_time(self, clock: float) -> None:
         machine, now = self.machine, time.time()
@@ -172,6 +215,9 @@ class _Startd:
             self.poll_at = clock + machine.settings.polling_seconds
             whole.poll(machine, self.read(now), now)
             self.starters.retire_idle()
+        if clock >= self.tidy_at:
+            self.tidy_at = clock + _TIDY_SECONDS
+            self.in_background(leftovers.tidy, self.starters.execute, self.starters.cgroup)
         if now >= machine.due:
             whole.meet_deadlines(machine, now)
         if clock >= self.repeat_at:
@@ -196,8 +242,14 @@ class _Startd:
         if not self.connected:
             return
         machine, outgoing = self.machine, []
-        if report := attempts.inventory(machine) if self.inventory_due else attempts.report(machine):
+        if self.inventory_due:
+            kept = leftovers.kept_results(self.starters.execute, machine.name)
+            outgoing.append(Outgoing(SCHEDD, attempts.inventory(machine, kept)))
+        elif report := attempts.report(machine):
             outgoing.append(Outgoing(SCHEDD, report))
+        if machine.settings.shared_pool and (self.inventory_due or clock >= self.renewed_at + _RENEW_SECONDS):
+            self.renewed_at = clock
+            outgoing.append(Outgoing(SCHEDD, RenewLease(time.clock_gettime(time.CLOCK_BOOTTIME))))
         self.inventory_due = False
         # An offer that cannot confirm the orders yet would only make the negotiator repeat them.
         if (machine.offer_due and not machine.in_flight) or clock >= self.offered_at + HEARTBEAT_SECONDS:

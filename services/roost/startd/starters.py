@@ -8,12 +8,14 @@ import socket
 import subprocess
 import sys
 import time
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Coroutine
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import structlog
 
 from roost.runtime.inbox import Inbox
@@ -21,11 +23,26 @@ from roost.startd import remains
 from roost.startd.core.state import Begin, Dismiss, Tell
 from roost.wire.frames import FrameReader, frame, socket_address
 from roost.wire.jobs import AttemptId, End, Ending
-from roost.wire.starter import Describe, Forget, FromStarter, Hello, Progress, Run, StarterFiles, Unfit
+from roost.wire.message import Refusal
+from roost.wire.starter import (
+    Answer,
+    Call,
+    Describe,
+    Forget,
+    Fork,
+    FromStarter,
+    Hello,
+    Progress,
+    Run,
+    StarterFiles,
+    Unfit,
+)
+from roost.wire.visits import Action, Reaction
 
 _IDLE_SECONDS = 60.0
 _MAX_TRIES = 3
 _EXIT_SECONDS = 5.0
+_CALL_SECONDS = 30.0
 _FORGET = frame(Forget())
 
 log = structlog.get_logger()
@@ -45,7 +62,7 @@ class _Job:
 
 
 class _Starter(asyncio.Protocol):
-    def __init__(self, owner: "Starters") -> None:
+    def __init__(self, owner: "Starters", account: str | None = None) -> None:
         loop = asyncio.get_running_loop()
         self.hello: asyncio.Future[Hello | Unfit] = loop.create_future()
         self.closed = loop.create_future()
@@ -53,6 +70,9 @@ class _Starter(asyncio.Protocol):
         self.transport: asyncio.Transport | None = None
         self.attempt: AttemptId | None = None
         self.description: Describe | None = None
+        # None for one that an earlier startd made, which is not used again.
+        self.account = account
+        self.calls: dict[int, asyncio.Future[Reaction]] = {}
         self.claim = 0
         self.idle_since = 0.0
         self._owner = owner
@@ -69,12 +89,18 @@ class _Starter(asyncio.Protocol):
         for message in self._reader.feed(data):
             if isinstance(message, Progress):
                 self._owner.heard(message)
+            elif isinstance(message, Answer):
+                if (call := self.calls.get(message.serial)) and not call.done():
+                    call.set_result(message.reaction)
             else:
                 self.hello.set_result(message)
 
     def connection_lost(self, error: Exception | None) -> None:
         if not self.hello.done():
             self.hello.set_result(Unfit("it died at once"))
+        for call in self.calls.values():
+            if not call.done():
+                call.set_result(Refusal("the job has ended"))
         self.closed.set_result(None)
 
 
@@ -83,15 +109,17 @@ class Starters:
 
     def __init__(self, folder: Path, inbox: Inbox) -> None:
         self.execute = folder
+        self.cgroup = ""
         self._folder = folder
         self._inbox = inbox
         self._jobs: dict[AttemptId, _Job] = {}
-        self._unplaced: deque[_Job] = deque()
+        self._unplaced: defaultdict[str, deque[_Job]] = defaultdict(deque)
         # By the claim that each last served, whose ad it has; the longest idle first.
         self._idle: dict[_Starter, None] = {}
         self._by_claim: dict[int, _Starter] = {}
         self._connected: set[_Starter] = set()
-        self._forking = 0
+        self._forking: Counter[str] = Counter()
+        self._serials = count()
         self._template: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._closing = False
@@ -114,7 +142,7 @@ class Starters:
         for instruction in instructions:
             if isinstance(instruction, Begin):
                 job = self._jobs[instruction.run.attempt] = _Job(instruction)
-                self._unplaced.append(job)
+                self._unplaced[instruction.account].append(job)
             elif isinstance(instruction, Tell):
                 self._tell(instruction)
             elif (done := self._jobs.pop(instruction.attempt, None)) and (starter := done.starter):
@@ -129,6 +157,21 @@ class Starters:
             # Its next Run says as much.
             if starter.attempt is None:
                 starter.write(_FORGET)
+
+    async def call(self, attempt: AttemptId, action: Action) -> Reaction:
+        job = self._jobs.get(attempt)
+        if job is None or (starter := job.starter) is None or starter not in self._connected:
+            return Refusal("the job has not started yet")
+        serial = next(self._serials)
+        answer: asyncio.Future[Reaction] = asyncio.get_running_loop().create_future()
+        starter.calls[serial] = answer
+        starter.write(frame(Call(serial, action)))
+        try:
+            return await asyncio.wait_for(answer, _CALL_SECONDS)
+        except TimeoutError:
+            return Refusal("the job's starter does not answer")
+        finally:
+            del starter.calls[serial]
 
     def heard(self, progress: Progress) -> None:
         if job := self._jobs.get(progress.attempt):
@@ -173,19 +216,27 @@ class Starters:
             del self._by_claim[starter.claim]
 
     def _place(self) -> None:
-        while self._unplaced and self._idle:
-            job = self._unplaced.popleft()
-            assert job.begin is not None
-            run, description = job.begin
-            starter = self._by_claim.get(run.claim.id) or next(reversed(self._idle))
-            self._wake(starter)
-            job.starter, starter.attempt, starter.claim = starter, run.attempt, run.claim.id
-            preface = b"" if starter.description is description else frame(description)
-            starter.description = None if job.later else description
-            starter.write(preface + frame(run) + job.later)
-        while self._forking < len(self._unplaced) and not self._closing:
-            self._forking += 1
-            self._spawn(self._fork())
+        for account, jobs in list(self._unplaced.items()):
+            while jobs and (starter := self._idle_for(jobs[0], account)):
+                job = jobs.popleft()
+                assert job.begin is not None
+                run, description, _ = job.begin
+                self._wake(starter)
+                job.starter, starter.attempt, starter.claim = starter, run.attempt, run.claim.id
+                preface = b"" if starter.description is description else frame(description)
+                starter.description = None if job.later else description
+                starter.write(preface + frame(run) + job.later)
+            while self._forking[account] < len(jobs) and not self._closing:
+                self._forking[account] += 1
+                self._spawn(self._fork(account))
+            if not jobs:
+                del self._unplaced[account]
+
+    def _idle_for(self, job: _Job, account: str) -> _Starter | None:
+        assert job.begin is not None
+        if (last := self._by_claim.get(job.begin.run.claim.id)) and last.account == account:
+            return last
+        return next((starter for starter in reversed(self._idle) if starter.account == account), None)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
@@ -212,44 +263,46 @@ class Starters:
             self._template = process, ours
         return self._template[1]
 
-    async def _fork(self) -> None:
-        starter = _Starter(self)
+    async def _fork(self, account: str) -> None:
+        starter = _Starter(self, account)
         try:
             ours, theirs = socket.socketpair()
             with theirs:
                 await asyncio.get_running_loop().create_unix_connection(lambda: starter, sock=ours)
-                await self._request(theirs)
+                await self._request(theirs, account)
             hello = await starter.hello
         except OSError as error:
             hello = Unfit(str(error))
-        self._forking -= 1
+        self._forking[account] -= 1
         if isinstance(hello, Hello):
             self._welcome(starter, hello)
-        elif self._unplaced:
-            self._try_again(self._unplaced.popleft(), hello.reason)
+        elif self._unplaced.get(account):
+            self._try_again(self._unplaced[account].popleft(), hello)
         self._place()
 
-    async def _request(self, connection: socket.socket) -> None:
+    async def _request(self, connection: socket.socket, account: str) -> None:
+        request = msgspec.msgpack.encode(Fork(str(self.execute), account, self.cgroup))
         while not self._closing:
             try:
-                socket.send_fds(self._warm_template(), [os.fsencode(self.execute)], [connection.fileno()])
+                socket.send_fds(self._warm_template(), [request], [connection.fileno()])
                 return
             except BlockingIOError:
                 await asyncio.sleep(0.01)
 
-    def _try_again(self, job: _Job, cause: str) -> None:
+    def _try_again(self, job: _Job, unfit: Unfit) -> None:
         assert job.begin is not None
         job.tries += 1
         job.starter = None
-        if job.tries < _MAX_TRIES:
-            self._unplaced.appendleft(job)
+        if job.tries < _MAX_TRIES and not unfit.hold_code:
+            self._unplaced[job.begin.account].appendleft(job)
             return
-        log.error("cannot make a starter", cause=cause)
-        self.heard(
-            Progress(
-                job.begin.run.attempt, ending=Ending(End.REFUSED, reason=f"cannot make a starter: {cause}")
-            )
-        )
+        log.error("cannot make a starter", cause=unfit.reason)
+        run = job.begin.run
+        ending = Ending(End.REFUSED, reason=f"cannot make a starter: {unfit.reason}")
+        if unfit.hold_code and not run.kept:
+            reason = f"the job cannot start on {run.slot.partition('@')[2]}: {unfit.reason}"
+            ending = Ending(End.FAILED, reason=reason, code=unfit.hold_code)
+        self.heard(Progress(run.attempt, ending=ending))
 
     def _welcome(self, starter: _Starter, hello: Hello) -> None:
         starter.files = StarterFiles(self._folder, hello.name)
@@ -286,7 +339,7 @@ class Starters:
         files.logbook.unlink(missing_ok=True)
         if job and job.begin:
             # It died before it wrote the attempt down, and so before it started it.
-            self._try_again(job, "it died")
+            self._try_again(job, Unfit("it died"))
             self._place()
         elif job and attempt:
             raise RuntimeError(f"{files.logbook} has lost attempt {attempt}")

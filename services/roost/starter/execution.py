@@ -1,27 +1,21 @@
-"""One attempt, from filling its sandbox until the last of its processes has gone. Nothing here waits.
+"""One attempt's processes: stopping, continuing, measuring and ending them. Nothing here waits.
 
-The attempt goes through stages. Each has one child that leads it, and ends only when the starter has no
-descendant left, which `wait4` tells without a look at /proc.
+A stage of its `Course` ends only when the starter has no descendant left, which `wait4` tells without a look
+at /proc.
 """
 
-import enum
 import math
 import os
 import signal
 import time
-from contextlib import suppress
 
-import msgspec
-
-from roost.starter import sandbox, tree
-from roost.starter.job import Job, JobError
+from roost.starter import tree
+from roost.starter.course import Course, Fittings, Stage, out_of_memory
+from roost.starter.job import Job
 from roost.starter.meter import Meter
-from roost.starter.scratch import Scratch
-from roost.starter.spawn import spawn
-from roost.starter.transfer import Transfer
-from roost.wire.execution import Launch
-from roost.wire.jobs import End, Ending, Eviction, HoldCode
-from roost.wire.starter import Progress, Run, Steer
+from roost.wire.execution import Direction
+from roost.wire.jobs import End, Ending, Eviction, VacateCode
+from roost.wire.starter import Progress, Steer
 
 # A job that ends within this time is reported once, not twice.
 _QUIET_SECONDS = 0.005
@@ -31,105 +25,176 @@ _LONGEST_RETRY_SECONDS = 0.25
 _UNINTERRUPTIBLE_SECONDS = 0.25
 # A wrapper script dies of the soft signal at once; what it started gets this long to finish handling it.
 _LINGER_SECONDS = 5.0
-
-
-class Stage(enum.Enum):
-    FILLING = enum.auto()
-    RUNNING = enum.auto()
-    EMPTYING = enum.auto()
+# Timers stand still while the machine sleeps, and a lease does not.
+_LEASE_CHECK_SECONDS = 1.0
+# How long an interactive job waits for its first shell.
+_FIRST_VISIT_SECONDS = 180.0
+_DIRECTIONS: dict[Stage, Direction] = {
+    Stage.FILLING: "input",
+    Stage.SAVING: "output",
+    Stage.EMPTYING: "output",
+}
 
 
 class Execution:
-    def __init__(self, run: Run, scratch: Scratch, marker: str, now: float) -> None:
-        self.run = run
+    def __init__(self, job: Job, fittings: Fittings, now: float) -> None:
+        self.run = run = job.run
         self.steer = run.steer
-        self.launch: Launch | None = None
+        self.lease_until = run.lease_until
         self.ending: Ending | None = None
         # When there is something to tell the startd.
         self.news_due = now + _QUIET_SECONDS
-        self.meter = Meter(scratch, now)
-        self._scratch = scratch
-        self._marker = marker
-        self._job = Job(run, scratch.machine_ad)
-        self._stage = Stage.RUNNING
-        self._leader = 0
+        self.meter = Meter(fittings.scratch, run.claim.resources.get("Memory", 0) or 2**40, now)
+        self.course = Course(job, fittings, self.meter)
+        self._job = job
+        self._visits = fittings.visits
+        self._begun = False
+        self._launched_at = math.inf
         self._status: int | None = None
-        self._transfer: Transfer | None = None
-        self._inputs: sandbox.Listing = {}
-        self._exit = Ending(End.EXITED)
         self._serial = run.steer.serial
-        self._stopped = False
+        self._stopped = self._lapsed = False
         self._stopping_since: float | None = None
         self._last_seen_stopped: set[int] | None = None
-        self._eviction: Eviction | None = None
+        # The soft signal, once it is due, and whether it has been sent.
         self._soft_signal = 0
-        self._cut_short = False
-        self._kill_at = self._retry_at = math.inf
+        self._signalled = self._killing = False
+        self._kill_at = self._retry_at = self._lease_due = math.inf
         self._retry_seconds = _FIRST_RETRY_SECONDS
 
     @property
     def due(self) -> float:
         """When `advance` must next be called, if no child ends before."""
-        return math.inf if self.ending else min(self._retry_at, self._kill_at, self.meter.due)
+        return (
+            math.inf if self.ending else min(self._retry_at, self._kill_at, self._lease_due, self.meter.due)
+        )
 
     def progress(self, now: float) -> Progress:
-        usage = self.meter.usage(now)
-        return Progress(self.run.attempt, self._serial, self.launch, self._stopped, usage, self.ending)
+        course, job = self.course, self._job
+        stopped = self._stopped and self.steer.stopped
+        if self.ending:
+            return Progress(
+                self.run.attempt, self._serial, course.launch, False, self.meter.usage(now), self.ending
+            )
+        return Progress(
+            self.run.attempt,
+            self._serial,
+            course.launch,
+            stopped,
+            self.meter.usage(now),
+            transferring=_DIRECTIONS.get(course.stage, ""),
+            streamed=job.transfers.streamed if course.launch and job.relays_streams else [],
+            resident_kib=self.meter.resident_kib,
+            redelivery=self.run.kept is not None,
+        )
 
     def begin(self, now: float) -> None:
-        try:
-            self._scratch.prepare(self.run.ad)
-            if self._job.sandboxed:
-                steps = sandbox.fill(self._job, self._scratch.path)
-                self._move_files(Stage.FILLING, steps, HoldCode.INPUT_TRANSFER, now)
-            else:
-                self._spawn()
-        except JobError as error:
-            self._fail(error, now)
-        except OSError as error:
-            self._end(
-                Ending(End.REFUSED, reason=f"cannot prepare {self._scratch.path}: {error.strerror}"), now
-            )
+        self._check_lease(now)
+        if not self._lapsed:
+            self._begun = True
+            self.course.begin()
+            self._note_stage()
+
+    def renew(self, until: float, now: float) -> None:
+        self.lease_until = until
+        if not self.ending:
+            self.advance(now)
 
     def obey(self, steer: Steer, now: float) -> None:
         self.steer = steer
         # A job that has already exited is not evicted.
-        self._reap(now)
+        self._reap()
         if self.ending:
             return
-        self._retry_seconds = _FIRST_RETRY_SECONDS
         if steer.eviction:
             self._kill_at = min(self._kill_at, now + steer.vacate_seconds)
-            if not self._eviction:
+            if not self.course.eviction:
                 self._evict(steer.eviction, now)
-        if steer.stopped and not self._eviction:
-            self._stopping_since, self._last_seen_stopped = now, None
-        else:
-            if self._kill_at > now:
-                self._continue(now)
-            self._serial, self.news_due = steer.serial, now
+        self._settle(now)
         self.advance(now)
 
     def advance(self, now: float) -> None:
         self._retry_at = math.inf
-        self._reap(now)
+        self._reap()
         if self.ending:
             return
+        if self._check_lease(now):
+            self._settle(now)
+        if not self._begun:
+            self._await_lease(now)
+            return
+        if self._job.lookup("interactivejob") is True:
+            self._end_with_last_shell(now)
+        if now >= self.meter.due:
+            self._sample(now)
         if now >= self._kill_at:
-            self._cut_short |= self._status is None
-            self._kill_at, self._soft_signal = math.inf, signal.SIGKILL
-        if self._soft_signal == signal.SIGKILL or (self._status is not None and not self._lingers(now)):
-            tree.signal_each(tree.descendants(), signal.SIGKILL)
+            self.course.cut_short |= self._status is None
+            self._kill_at, self._killing = math.inf, True
+        if self._killing or (self._status is not None and not self._lingers(now)):
+            contained = self._processes() if self._job.uses_engine else None
+            tree.signal_each([*(contained or ()), *tree.descendants()], signal.SIGKILL)
             self._retry(now)
         elif self._stopping_since is not None:
             self._stop(now, self._stopping_since)
-        if now >= self.meter.due:
-            processes = self.meter.sample(now)
-            self.news_due = now
-            if self._stopped and self._stopping_since is None and any(p.state in "RS" for p in processes):
-                # Someone else has continued it.
-                self._stopping_since = now
-                self._retry(now)
+        elif self._soft_signal and not self._signalled and not self._lapsed:
+            self._send_soft_signal(now)
+
+    def _await_lease(self, now: float) -> None:
+        self.meter.due = now + _LEASE_CHECK_SECONDS
+        if eviction := self.course.eviction:
+            self.course.ending = Ending(End.REFUSED, reason=eviction.reason, code=eviction.code)
+            self._note_stage()
+        elif not self._lapsed and not self.steer.stopped:
+            self.begin(now)
+        elif self._serial != self.steer.serial:
+            self._stopped, self._serial, self.news_due = True, self.steer.serial, now
+
+    def _check_lease(self, now: float) -> bool:
+        """Whether it has just ended, or just been renewed."""
+        if self.lease_until is None:
+            return False
+        left = self.lease_until - time.clock_gettime(time.CLOCK_BOOTTIME)
+        self._lease_due = now + min(left, _LEASE_CHECK_SECONDS) if left > 0 else math.inf
+        lapsed, self._lapsed = self._lapsed, left <= 0
+        return lapsed != self._lapsed
+
+    def _settle(self, now: float) -> None:
+        """Starts to stop it, or lets it run, as its lease and its orders now are."""
+        self._retry_seconds = _FIRST_RETRY_SECONDS
+        if self._lapsed or (self.steer.stopped and not self.course.eviction):
+            self._stopping_since, self._last_seen_stopped = now, None
+            return
+        if self._kill_at > now and (self._stopped or self._stopping_since is not None):
+            if self._soft_signal and not self._signalled:
+                self._send_soft_signal(now)
+            tree.continue_all(self._processes() or [])
+            self._stopped, self._stopping_since = False, None
+            self.meter.resume(now)
+        self._serial, self.news_due = self.steer.serial, now
+
+    def _processes(self, quickly: bool = False) -> list[tree.Process] | None:
+        site = self.course.site
+        if site and self.course.stage is Stage.RUNNING:
+            return site.enclosure.processes(quickly)
+        return tree.descendants()
+
+    def _sample(self, now: float) -> None:
+        running = self.course.stage is Stage.RUNNING
+        processes = (self._processes(quickly=True) or []) if running else []
+        self.meter.sample(processes, now)
+        self.news_due = now
+        limit_kib = self.run.memory_limit_mb * 1024
+        if 0 < limit_kib < self.meter.resident_kib and self._status is None and not self._killing:
+            self._kill_at = now
+            self._evict(self.course.eviction or out_of_memory(self._job, self.meter), now)
+        elif self._stopped and self._stopping_since is None and any(p.state in "RS" for p in processes):
+            # Someone else has continued it.
+            self._stopping_since = now
+
+    def _end_with_last_shell(self, now: float) -> None:
+        visits = self._visits
+        waited = visits.visited or now - self._launched_at > _FIRST_VISIT_SECONDS
+        if waited and not visits.sessions and self.course.stage is Stage.RUNNING:
+            self.course.dismissed = self._killing = True
 
     def _retry(self, now: float) -> None:
         self._retry_at = now + self._retry_seconds
@@ -137,7 +202,9 @@ class Execution:
 
     def _stop(self, now: float, since: float) -> None:
         """Done when two scans agree, since one can miss the child of a process that forks and exits."""
-        processes = tree.descendants()
+        if (processes := self._processes()) is None:
+            self._retry(now)
+            return
         tree.signal_each([process for process in processes if process.state != "T"], signal.SIGSTOP)
         still = "TtZXD" if now - since > _UNINTERRUPTIBLE_SECONDS else "TtZX"
         seen = {p.pid for p in processes} if all(p.state in still for p in processes) else None
@@ -149,114 +216,66 @@ class Execution:
         self._serial, self.news_due = self.steer.serial, now
         self.meter.stop(now)
 
-    def _continue(self, now: float) -> None:
-        if self._stopped or self._stopping_since is not None:
-            tree.continue_all(tree.descendants())
-            self._stopped, self._stopping_since = False, None
-            self.meter.resume(now)
-
     def _evict(self, eviction: Eviction, now: float) -> None:
-        self._eviction = eviction
-        if self._stage is Stage.FILLING:
+        """Results and checkpoints that are on their way get the vacate time to arrive."""
+        course = self.course
+        course.eviction = eviction
+        if course.stage is Stage.RUNNING and self._status is None:
+            course.cut_short = True
+            self._soft_signal = self._job.soft_signal(eviction)
+        elif course.stage in (Stage.FILLING, Stage.PREPARING):
             self._kill_at = now
-        elif self._stage is Stage.RUNNING and self._status is None:
-            self._cut_short = True
-            if self._kill_at > now:
-                self._soft_signal = self._job.soft_signal(eviction)
-                processes = tree.descendants()
-                tree.signal_each(processes, self._soft_signal)
-                # Whoever stopped them, the job itself included.
-                tree.continue_all([process for process in processes if process.state == "T"])
+        elif course.stage is not Stage.RUNNING and eviction.code == VacateCode.REMOVED:
+            self._kill_at = min(self._kill_at, now + _LINGER_SECONDS)
+
+    def _send_soft_signal(self, now: float) -> None:
+        if (processes := self._processes()) is None:
+            self._retry(now)
+            return
+        self._signalled = True
+        tree.signal_each(processes, self._soft_signal)
+        # Whoever stopped them, the job itself included.
+        tree.continue_all([process for process in processes if process.state == "T"])
 
     def _lingers(self, now: float) -> bool:
-        if self._soft_signal and any(process.catches(self._soft_signal) for process in tree.descendants()):
+        if self._signalled and any(process.catches(self._soft_signal) for process in self._processes() or ()):
             self._kill_at = min(self._kill_at, now + _LINGER_SECONDS)
             return True
         return False
 
-    def _reap(self, now: float) -> None:
-        if self.ending:
+    def _reap(self) -> None:
+        if self.ending or not self._begun:
             return
         try:
             while (ended := os.wait4(-1, os.WNOHANG))[0]:
-                if self._stage is Stage.RUNNING:
+                # An engine's client is no part of the job.
+                if self.course.stage is Stage.RUNNING and not self._job.uses_engine:
                     self.meter.charge(ended[2])
-                if ended[0] == self._leader and self._status is None:
+                if ended[0] == self.course.leader and self._status is None:
                     self._status = ended[1]
+                else:
+                    self._visits.note_exit(*ended[:2])
         except ChildProcessError:
             assert self._status is not None
             status, self._status = self._status, None
-            try:
-                self._next_stage(status, now)
-            except JobError as error:
-                self._fail(error, now)
+            self.course.go_on(status)
+            self._note_stage()
 
-    def _next_stage(self, status: int, now: float) -> None:
-        stage, transfer, self._transfer = self._stage, self._transfer, None
-        if stage is Stage.RUNNING:
-            self._exit = _exit_of(status)
-        failure = None
-        try:
-            if transfer:
-                transfer.conclude(status)
-        except JobError as error:
-            failure = error
-        if (eviction := self._eviction) and self._cut_short and (stage is not Stage.EMPTYING or failure):
-            fields = {"reason": eviction.reason, "code": eviction.code, "subcode": eviction.subcode}
-            self._end(msgspec.structs.replace(self._exit, kind=End.EVICTED, **fields), now)
-        elif failure:
-            raise failure
-        elif stage is Stage.FILLING:
-            with suppress(OSError):
-                self._inputs = sandbox.list_files(self._scratch.path)
-            self._spawn()
-        elif stage is Stage.RUNNING and self._wants_output():
-            steps = sandbox.empty(self._job, self._scratch.path, self._inputs)
-            self._move_files(Stage.EMPTYING, steps, HoldCode.OUTPUT_TRANSFER, now)
-        else:
-            self._end(self._exit, now)
-
-    def _wants_output(self) -> bool:
-        if not self._job.sandboxed:
-            return False
-        only_on_success = self._job.text("whentotransferoutput").upper() == "ON_SUCCESS"
-        return not only_on_success or self._exit.exit_code == (self._job.value("jobsuccessexitcode") or 0)
-
-    def _spawn(self) -> None:
-        self._stage = Stage.RUNNING
-        self._leader = spawn(self._job, self._scratch.path, self._marker)
-        self.launch = Launch(self._leader, self.run.slot, self._scratch.path)
-        self.news_due = min(self.news_due, time.monotonic() + _QUIET_SECONDS)
-
-    def _move_files(self, stage: Stage, steps: sandbox.Steps, code: HoldCode, now: float) -> None:
-        self._stage = stage
-        transfer = Transfer(steps, code)
-        if transfer.child:
-            self._transfer, self._leader = transfer, transfer.child
-        else:
-            self._next_stage(0, now)
-
-    def _fail(self, error: JobError, now: float) -> None:
-        self._end(
-            self._with_sandbox_kept(error.ending) if self._stage is Stage.EMPTYING else error.ending, now
-        )
-
-    def _with_sandbox_kept(self, failure: Ending) -> Ending:
-        self.meter.measure_disk()
-        reason = failure.reason
-        with suppress(OSError):
-            name = "kept_" + "_".join(map(str, self.run.attempt[:3])) + f"_{os.urandom(3).hex()}"
-            reason += f"; the job's files are kept in {self._scratch.keep(name)}"
-        fields = {"reason": reason, "code": failure.code, "subcode": failure.subcode}
-        return msgspec.structs.replace(self._exit, kind=End.FAILED, **fields)
-
-    def _end(self, ending: Ending, now: float) -> None:
-        self.meter.finish(now)
-        self.ending, self.news_due = ending, now
-        self._stopped, self._serial = False, self.steer.serial
-
-
-def _exit_of(status: int) -> Ending:
-    if os.WIFSIGNALED(status):
-        return Ending(End.EXITED, signal=os.WTERMSIG(status), core_dumped=os.WCOREDUMP(status))
-    return Ending(End.EXITED, exit_code=os.WEXITSTATUS(status))
+    def _note_stage(self) -> None:
+        course, now = self.course, time.monotonic()
+        self._soft_signal, self._signalled, self._killing = 0, False, False
+        if course.ending:
+            self.meter.finish(now)
+            self.ending, self.news_due = course.ending, 0.0
+            self._stopped, self._serial = False, self.steer.serial
+            return
+        self.news_due = min(self.news_due, now + _QUIET_SECONDS)
+        if course.launch:
+            self._launched_at = min(self._launched_at, now)
+        if course.eviction:
+            # Its files get a vacate time of their own.
+            self._kill_at = now + max(
+                self.steer.vacate_seconds, _LINGER_SECONDS if course.eviction.hold else 0
+            )
+        if self._stopped:
+            self._stopping_since = now

@@ -1,14 +1,17 @@
 """What a job's ad says about running it."""
 
 import errno
+import os
 import signal
+from functools import cached_property
 
-from roost import classad
-from roost.classad import Expr, Value
 from roost.formats.errors import FormatError
-from roost.formats.late import LATE_MARKER, expand_late
-from roost.wire.jobs import LOCAL_SLOT, Attributes, End, Ending, Eviction, HoldCode, VacateCode
-from roost.wire.starter import Run
+from roost.formats.late import LATE_MARKER
+from roost.formats.transfers import MatchedJob, Transfers
+from roost.starter import account
+from roost.starter.environment import environment_of
+from roost.wire.jobs import LOCAL_SLOT, End, Ending, Eviction, HoldCode, VacateCode
+from roost.wire.starter import Describe, Plugin, Run
 
 _MAX_REASON_CHARACTERS = 2000
 
@@ -16,8 +19,8 @@ _MAX_REASON_CHARACTERS = 2000
 class JobError(Exception):
     """The job cannot go on, and is to be held."""
 
-    def __init__(self, code: HoldCode, doing: str, cause: Exception | None = None) -> None:
-        number = (cause.errno if isinstance(cause, OSError) else errno.EINVAL if cause else 0) or 0
+    def __init__(self, code: HoldCode, doing: str, cause: Exception | None = None, subcode: int = 0) -> None:
+        number = (cause.errno if isinstance(cause, OSError) else errno.EINVAL if cause else subcode) or 0
         detail = cause.strerror if isinstance(cause, OSError) and cause.strerror else cause
         reason = f"{doing}: {detail}" if detail else doing
         # A file's name need not be UTF-8, but a message must be.
@@ -26,33 +29,67 @@ class JobError(Exception):
         self.ending = Ending(End.FAILED, reason=reason, code=int(code), subcode=number)
 
 
-class Job:
-    def __init__(self, run: Run, machine_ad: Attributes) -> None:
+class Job(MatchedJob):
+    def __init__(self, run: Run, description: Describe, marker: str) -> None:
+        super().__init__(run.ad, description.ad)
         self.run = run
-        self.lookup = dict(zip(map(str.lower, run.ad), run.ad.values(), strict=True)).get
-        self._machine_ad = machine_ad
+        self.equipment = description.equipment
+        self.marker = marker
 
     @property
-    def sandboxed(self) -> bool:
-        return self.text("shouldtransferfiles").upper() == "YES" and self.run.claim.slot != LOCAL_SLOT
+    def machine(self) -> str:
+        return self.run.slot.partition("@")[2]
 
-    def value(self, key: str) -> Value | None:
-        found = self.lookup(key)
-        if isinstance(found, Expr):
-            return classad.evaluate(found, self, classad.ClassAd(self._machine_ad))
-        return found
+    @cached_property
+    def transfers(self) -> Transfers:
+        return Transfers(self)
+
+    @cached_property
+    def image(self) -> str:
+        """With `docker://` before it if it is Docker's. Empty for a job that runs in no container."""
+        if self.run.claim.slot == LOCAL_SLOT:
+            return ""
+        if docker := self.text("dockerimage"):
+            return "docker://" + docker.removeprefix("docker://")
+        return self.text("containerimage") or self.text("singularityimage")
+
+    @property
+    def uses_engine(self) -> bool:
+        """Docker or Podman, as against Apptainer."""
+        return self.image.startswith("docker://") and bool(self.equipment.engine)
+
+    @cached_property
+    def sandboxed(self) -> bool:
+        should = self.text("shouldtransferfiles").upper()
+        if self.run.claim.slot == LOCAL_SLOT or should not in ("YES", "IF_NEEDED"):
+            return False
+        own, there = self.text("filesystemdomain"), self.machine_ad.get("FileSystemDomain")
+        if should == "YES" or (own and there and own.lower() != str(there).lower()):
+            return True
+        # An engine mounts with root's rights, so it is never given a folder that a user named.
+        return account.is_assumed() and self.uses_engine
+
+    @cached_property
+    def relays_streams(self) -> bool:
+        """Whether they go through the shadow. Those of `roost run` may be on the submit host alone."""
+        if self.sandboxed or self.lookup("streamslocalto") is None:
+            return self.sandboxed
+        with open("/proc/sys/kernel/random/boot_id") as boot:
+            here = boot.read().strip() == self.text("streamslocalto")
+        return not (here and os.path.isdir(os.path.dirname(self.text("out"))))
+
+    @property
+    def has_late_parts(self) -> bool:
+        return any(isinstance(value, str) and LATE_MARKER in value for value in self.run.ad.values())
 
     def text(self, key: str) -> str:
-        """With `$$()` filled in; empty unless the attribute is a string."""
-        found = self.value(key)
-        if not isinstance(found, str):
-            return ""
-        if LATE_MARKER not in found:
-            return found
         try:
-            return expand_late(found, self, classad.ClassAd(self._machine_ad))
+            return super().text(key)
         except FormatError as error:
             raise JobError(HoldCode.CANNOT_START, error.cause) from None
+
+    def succeeded(self, exit: Ending) -> bool:
+        return exit.exit_code == (self.value("jobsuccessexitcode") or 0)
 
     def soft_signal(self, eviction: Eviction) -> int:
         special = "holdkillsig" if eviction.hold else "removekillsig" * (eviction.code == VacateCode.REMOVED)
@@ -64,3 +101,25 @@ class Job:
             if isinstance(found, int) and 0 < found < signal.NSIG:
                 return found
         return signal.SIGTERM
+
+    def environment(self, scratch: str, cwd: str) -> dict[str, str]:
+        try:
+            return environment_of(self.run, self.text("environment"), scratch, cwd) | {self.marker: "1"}
+        except FormatError as error:
+            raise JobError(HoldCode.CANNOT_START, "cannot read the job's environment", error) from None
+
+    def transfer_urls(self, moves: list[tuple[str, str]], folder: str, upload: bool) -> None:
+        # Slow to import, and few jobs need it.
+        from roost.starter import urls
+
+        own = {
+            scheme: Plugin(f"{folder}/{os.path.basename(path)}")
+            for scheme, path in self.transfers.plugins.items()
+        }
+        plugins, environment = self.equipment.plugins | own, self.environment(folder, folder)
+        try:
+            urls.transfer_urls([urls.Move(*move) for move in moves], upload, plugins, folder, environment)
+        except urls.UrlError as error:
+            code = HoldCode.OUTPUT_TRANSFER if upload else HoldCode.INPUT_TRANSFER
+            doing = "cannot send an output to" if upload else "cannot fetch input"
+            raise JobError(code, f"{doing} {error}", subcode=error.number) from None

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from roost.runtime.files import sync_folder
+from roost.starter import account
 from roost.starter.tree import read_process
 from roost.wire.frames import frame
 from roost.wire.starter import LOGBOOK_FORMAT, Identity, Logbook, Progress, StarterFiles
@@ -28,14 +29,17 @@ class LogbookFile:
         self._descriptor = os.open(files.logbook, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         os.write(self._descriptor, frame(Logbook(*self._head)).ljust(_RESERVED_BYTES, b"\0"))
 
-    def write(self, progress: Progress | None, job: Identity | None = None) -> None:
+    def write(
+        self, progress: Progress | None, job: Identity | None = None, cleanup: list[str] | None = None
+    ) -> None:
         """Survives the death of any process. It takes `sync` to survive the machine's."""
-        os.pwrite(self._descriptor, frame(Logbook(*self._head, progress, job)), 0)
+        os.pwrite(self._descriptor, frame(Logbook(*self._head, progress, job, cleanup or [])), 0)
 
     def sync(self) -> None:
         # A failing disk is no reason to end the job.
         with suppress(OSError):
             os.fdatasync(self._descriptor)
             if not self._named_durably:
-                sync_folder(self._folder)
+                with account.as_startd():
+                    sync_folder(self._folder)
                 self._named_durably = True

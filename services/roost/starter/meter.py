@@ -9,16 +9,18 @@ from roost.wire.jobs import Usage
 
 _FIRST_SAMPLE_SECONDS = 0.25
 _LONGEST_SAMPLE_SECONDS = 3.0
+# For a job that has more than half of its memory.
+_CLOSE_SAMPLE_SECONDS = 1.0
 # Walking a large scratch folder may take one part in this many of the time.
 _DISK_WALK_RATIO = 200
 # The kernel's counts of resident pages are approximate.
 _PEAK_SLACK_KIB = 1024
-# Kept from job to job, since reading every process of a large machine takes many milliseconds.
-_STRANGERS: tree.Strangers = set()
 
 
 class Meter:
-    def __init__(self, scratch: Scratch, now: float) -> None:
+    def __init__(self, scratch: Scratch, allowance_mb: int, now: float) -> None:
+        self.resident_kib = self.received_bytes = self.sent_bytes = 0
+        self._allowance_kib = allowance_mb * 1024
         self.due = now + _FIRST_SAMPLE_SECONDS
         self._scratch = scratch
         self._began = self._disk_due = now
@@ -37,6 +39,8 @@ class Meter:
             system_seconds=max(self._system, self._reaped_system),
             memory_kib=self._memory_kib,
             disk_kib=self._disk_kib,
+            received_bytes=self.received_bytes,
+            sent_bytes=self.sent_bytes,
         )
 
     def stop(self, now: float) -> None:
@@ -51,19 +55,27 @@ class Meter:
         self._reaped_system += used.ru_stime
         # A child's peak is never below that of the process that spawned it, so a lesser one says nothing.
         if used.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + _PEAK_SLACK_KIB:
-            self._memory_kib = max(self._memory_kib, used.ru_maxrss)
+            self.reach(used.ru_maxrss)
 
-    def sample(self, now: float) -> list[tree.Process]:
-        processes = tree.descendants(strangers=_STRANGERS)
+    def reach(self, memory_kib: int) -> None:
+        self._memory_kib = max(self._memory_kib, memory_kib)
+
+    def sample(self, processes: list[tree.Process], now: float) -> None:
         self._user = max(self._user, self._reaped_user + sum(p.user_seconds for p in processes))
         self._system = max(self._system, self._reaped_system + sum(p.system_seconds for p in processes))
-        self._memory_kib = max(self._memory_kib, sum(p.resident_kib for p in processes))
+        self.resident_kib = sum(p.resident_kib for p in processes)
+        # That counts mapped files, and shared pages once in each process. No job is judged on it.
+        if self.resident_kib > self._allowance_kib:
+            self.resident_kib = sum(tree.private_kib(p, proportional=False) for p in processes)
+        if self.resident_kib > self._allowance_kib and len(processes) > 1:
+            self.resident_kib = sum(tree.private_kib(p, proportional=True) for p in processes)
+        self.reach(self.resident_kib)
         if now >= self._disk_due:
             before = time.monotonic()
             self.measure_disk()
             self._disk_due = now + (time.monotonic() - before) * _DISK_WALK_RATIO
-        self.due = now + min(now - self._began, _LONGEST_SAMPLE_SECONDS)
-        return processes
+        close = 2 * self.resident_kib > self._allowance_kib
+        self.due = now + min(now - self._began, _CLOSE_SAMPLE_SECONDS if close else _LONGEST_SAMPLE_SECONDS)
 
     def measure_disk(self) -> None:
         self._disk_kib = max(self._disk_kib, self._scratch.disk_kib())

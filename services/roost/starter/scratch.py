@@ -6,7 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from roost.classad import format_ad
+from roost.runtime.disks import sync_filesystem
+from roost.starter import account
 from roost.wire.jobs import Attributes
+from roost.wire.starter import CACHE_PREFIX
 
 JOB_AD = ".job.ad"
 MACHINE_AD = ".machine.ad"
@@ -53,7 +56,6 @@ class _AdFile:
 class Scratch:
     def __init__(self, path: Path) -> None:
         self.path = str(path)
-        self.machine_ad: Attributes = {}
         self._job_text, self._machine_text = _AdText(), _AdText()
         self._machine_content = b""
         self._files: dict[str, _AdFile] = {}
@@ -61,8 +63,7 @@ class Scratch:
 
     def make(self) -> None:
         self._close()
-        Path(self.path).parent.mkdir(parents=True, exist_ok=True)
-        os.mkdir(self.path, 0o700)
+        _make_private(self.path)
         self._files = {name: _AdFile(f"{self.path}/{name}") for name in (JOB_AD, MACHINE_AD)}
 
     def prepare(self, job: Attributes) -> None:
@@ -74,7 +75,6 @@ class Scratch:
         self._files[MACHINE_AD].write(self._machine_content)
 
     def describe(self, ad: Attributes, *, in_use: bool) -> None:
-        self.machine_ad = ad
         self._machine_content = self._machine_text.of(ad)
         if in_use:
             # The job may be reading it, and may also have removed its folder.
@@ -91,7 +91,7 @@ class Scratch:
         except OSError:
             found = {}
         ours = {name: file.inode for name, file in self._files.items()}
-        self._as_new = bool(found) and found == ours and os.access(self.path, os.W_OK)
+        self._as_new = bool(found) and found == ours and os.access(self.path, os.W_OK, effective_ids=True)
         return self._as_new
 
     def clear(self) -> None:
@@ -113,22 +113,50 @@ class Scratch:
                     blocks += os.lstat(f"{folder}/{name}").st_blocks
         return blocks // 2
 
-    def keep(self, name: str) -> str:
-        """Moves it out of the way of later jobs, and says where to."""
-        kept = str(Path(self.path).with_name(name))
-        os.rename(self.path, kept)
+    def beside(self, name: str) -> str:
+        return os.path.join(os.path.dirname(self.path), name)
+
+    def cache(self) -> str:
+        """The folder for this account's cached inputs."""
+        if not os.path.isdir(path := self.beside(f"{CACHE_PREFIX}{os.geteuid()}")):
+            # Without it, inputs go straight to the sandbox.
+            with suppress(OSError):
+                _make_private(path)
+        return path
+
+    def keep(self, folder: str, name: str) -> str:
+        """Renames this folder or one that was kept before, and says what to."""
+        with account.as_startd():
+            os.rename(folder, kept := self.beside(name))
+        with suppress(OSError):
+            sync_filesystem(kept)
         return kept
 
     def remove(self) -> None:
         self._close()
-        shutil.rmtree(self.path, ignore_errors=True)
-        if os.path.isdir(self.path):
-            _unlock(self.path)
-            shutil.rmtree(self.path, ignore_errors=True)
+        remove_folder(self.path)
 
     def _close(self) -> None:
         while self._files:
             self._files.popitem()[1].close()
+
+
+def _make_private(path: str) -> None:
+    """Only the startd may write in EXECUTE, so no user can put a link in the place of such a folder."""
+    with account.as_startd():
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        os.mkdir(path, 0o700)
+        account.hand_over(path)
+
+
+def remove_folder(path: str) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        if os.path.isdir(path):
+            _unlock(path)
+            shutil.rmtree(path, ignore_errors=True)
+            with account.as_startd():
+                os.rmdir(path)
 
 
 def _unlock(top: str) -> None:

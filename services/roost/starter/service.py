@@ -1,5 +1,6 @@
 """A starter's loop: orders from whichever startd is connected, children that end, and deadlines."""
 
+import errno
 import math
 import os
 import select
@@ -10,17 +11,26 @@ from pathlib import Path
 
 import msgspec
 
-from roost.starter import tree
+from roost.starter import account, tree
+from roost.starter.cgroup import Cgroup
+from roost.starter.course import Fittings
+from roost.starter.door import Door
 from roost.starter.execution import Execution
+from roost.starter.job import Job
 from roost.starter.logbook import LogbookFile, identify
 from roost.starter.scratch import Scratch
+from roost.starter.visits import Visits
 from roost.starter.wakeup import Wakeup
 from roost.wire.frames import READ_BYTES, FrameReader, frame, socket_address
+from roost.wire.jobs import HoldCode
 from roost.wire.starter import (
+    Call,
     Describe,
     Forget,
+    Fork,
     Hello,
     Identity,
+    Lease,
     Progress,
     Run,
     StarterFiles,
@@ -28,6 +38,7 @@ from roost.wire.starter import (
     ToStarter,
     Unfit,
 )
+from roost.wire.visits import CloseShell
 
 # Syncing costs more than a trivial job does. So the logbook is synced only once this much is at stake.
 _UNSYNCED_SECONDS = 1.0
@@ -35,38 +46,50 @@ _UNSYNCED_SECONDS = 1.0
 _ACKNOWLEDGEMENT_SECONDS = 0.05
 
 
-def serve_starter(connection: socket.socket, folder: Path, execute: Path) -> None:
+def serve_starter(connection: socket.socket, folder: Path, request: Fork) -> None:
     os.setsid()
     files = StarterFiles(folder, f"{os.getpid()}.{os.urandom(4).hex()}")
-    scratch = Scratch(execute / f"dir_{files.name}")
+    scratch = Scratch(Path(request.execute, f"dir_{files.name}"))
+    has_result = False
     try:
-        starter = Starter(files, scratch)
-    except OSError as error:
+        starter = Starter(files, scratch, request)
+    except (OSError, KeyError) as error:
         with suppress(OSError):
-            connection.sendall(frame(Unfit(str(error))))
+            connection.sendall(frame(_unfit(error, request)))
     else:
         starter.serve(connection)
-        if starter.execution:
+        if has_result := starter.execution is not None:
             starter.logbook.sync()
-            scratch.remove()
-            files.socket.unlink(missing_ok=True)
-            return
     scratch.remove()
-    with suppress(OSError):
-        files.socket.unlink()
-    with suppress(OSError):
-        files.logbook.unlink()
+    with account.as_startd():
+        for path in (files.socket,) if has_result else (files.socket, files.logbook):
+            with suppress(OSError):
+                path.unlink()
+
+
+def _unfit(error: Exception, request: Fork) -> Unfit:
+    if isinstance(error, KeyError):
+        return Unfit(f"there is no account {request.account}", HoldCode.NO_ACCOUNT)
+    if isinstance(error, PermissionError) and account.is_assumed():
+        reason = (
+            f"{request.account} cannot reach the EXECUTE folder {request.execute}; all users must be able to"
+        )
+        return Unfit(reason, HoldCode.CANNOT_START)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Unfit(f"the disk with {error.filename or request.execute} is full", HoldCode.OUT_OF_RESOURCES)
+    return Unfit(str(error))
 
 
 class Starter:
-    def __init__(self, files: StarterFiles, scratch: Scratch) -> None:
+    def __init__(self, files: StarterFiles, scratch: Scratch, request: Fork) -> None:
         tree.adopt_orphans()
         self.execution: Execution | None = None
         self.logbook = LogbookFile(files, scratch.path)
-        scratch.make()
         self._name, self._marker = files.name, files.marker
         self._scratch = scratch
         self._job: Identity | None = None
+        self._cleanup: list[str] = []
+        self._description = Describe({})
         self._sync_due = math.inf
         self._wakeup = Wakeup()
         self._listener = socket.socket(socket.AF_UNIX)
@@ -79,12 +102,19 @@ class Starter:
         self._poll = select.poll()
         self._poll.register(self._wakeup.fileno, select.POLLIN)
         self._poll.register(self._listener, select.POLLIN)
+        self._visits = Visits(self._poll, lambda answer: self._send(frame(answer)))
+        door = Door(files.folder.parent)
+        cgroup = Cgroup(f"{request.cgroup}/starter_{files.name}") if request.cgroup else None
+        self._fittings = Fittings(scratch, door, self._visits, cgroup, self._leave, self._note_cleanup)
+        if request.account:
+            account.assume(request.account)
+        scratch.make()
 
     def serve(self, connection: socket.socket) -> None:
         """Returns when there is neither a startd nor a running job."""
         self._attach(connection)
         while self._connection or (self.execution and not self.execution.ending):
-            due = self._sync_due
+            due = min(self._sync_due, self._visits.due) if self._visits.sessions else self._sync_due
             if execution := self.execution:
                 due = min(due, execution.due, math.inf if self._unsent else execution.news_due)
             timeout_ms = None if due == math.inf else min(max(0.0, due - time.monotonic()), 60.0) * 1000
@@ -95,7 +125,7 @@ class Starter:
                     child_ended = True
                 elif descriptor == self._listener.fileno():
                     self._attach(self._listener.accept()[0])
-                else:
+                elif self._connection and descriptor == self._connection.fileno():
                     self._receive()
                     if self._unsent:
                         self._send(b"")
@@ -103,12 +133,27 @@ class Starter:
             if execution := self.execution:
                 if child_ended or now >= execution.due:
                     execution.advance(now)
+                if self._visits.sessions:
+                    self._visits.attend(now)
                 # A startd that does not read gets only the latest news, and never holds the starter up.
                 if now >= execution.news_due and not self._unsent:
                     self._tell(execution, now)
             if now >= self._sync_due:
                 self._sync_due = math.inf
                 self.logbook.sync()
+
+    def _leave(self) -> None:
+        """In a forked child. The startd must see the starter's connection end when the starter does."""
+        self._listener.close()
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+        self._visits.close()
+
+    def _note_cleanup(self, command: list[str]) -> None:
+        assert self.execution is not None
+        self._cleanup = command
+        self.logbook.write(self.execution.progress(time.monotonic()), self._job, command)
 
     def _attach(self, connection: socket.socket) -> None:
         # What the last startd said before it died still counts.
@@ -119,7 +164,9 @@ class Starter:
         self._connection = connection
         self._poll.register(connection, select.POLLIN)
         if execution := self.execution:
-            run = msgspec.structs.replace(execution.run, steer=execution.steer)
+            run = msgspec.structs.replace(
+                execution.run, steer=execution.steer, lease_until=execution.lease_until
+            )
             self._send(frame(Hello(self._name, run, self._note(execution, time.monotonic()))))
         else:
             self._send(frame(Hello(self._name)))
@@ -150,13 +197,21 @@ class Starter:
         execution = self.execution
         match order:
             case Run():
-                self.logbook.write(Progress(order.attempt))
-                self._job, self._sync_due = None, now + _UNSYNCED_SECONDS
-                self.execution = Execution(order, self._scratch, self._marker, now)
+                self.logbook.write(Progress(order.attempt, redelivery=order.kept is not None))
+                self._job, self._cleanup, self._sync_due = None, [], now + _UNSYNCED_SECONDS
+                self.execution = Execution(Job(order, self._description, self._marker), self._fittings, now)
                 self.execution.begin(now)
             case Steer() if execution:
                 execution.obey(order, now)
+            case Lease() if execution:
+                execution.renew(order.until, now)
+            case Call():
+                live = execution if execution and not execution.ending else None
+                self._visits.take(order, live.course.site if live else None, now)
+                if live and isinstance(order.action, CloseShell):
+                    live.advance(now)
             case Describe():
+                self._description = order
                 self._scratch.describe(order.ad, in_use=bool(execution and not execution.ending))
             case Forget():
                 self.logbook.write(None)
@@ -169,7 +224,7 @@ class Starter:
             self.logbook.write(progress)
         elif progress.launch and not self._job:
             self._job = identify(progress.launch.pid)
-            self.logbook.write(progress, self._job)
+            self.logbook.write(progress, self._job, self._cleanup)
         return progress
 
     def _tell(self, execution: Execution, now: float) -> None:
@@ -179,6 +234,7 @@ class Starter:
         if progress.ending:
             if progress.usage.wall_seconds >= _UNSYNCED_SECONDS:
                 self._sync_due = now + _ACKNOWLEDGEMENT_SECONDS
+            self._visits.close()
             self._scratch.clear()
 
     def _send(self, data: bytes) -> None:

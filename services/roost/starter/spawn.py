@@ -2,85 +2,125 @@
 
 import errno
 import os
-from functools import lru_cache
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from roost.formats.arguments import split_arguments, split_environment
+from roost.formats.arguments import split_arguments
 from roost.formats.errors import FormatError
+from roost.formats.submit.values import JAVA, file_names
+from roost.starter import account
 from roost.starter.job import Job, JobError
-from roost.starter.scratch import JOB_AD, MACHINE_AD
 from roost.wire.jobs import HoldCode
 
-_THREAD_VARIABLES = (
-    "CUBACORES",
-    "GOMAXPROCS",
-    "JULIA_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "OMP_NUM_THREADS",
-    "OMP_THREAD_LIMIT",
-    "OPENBLAS_NUM_THREADS",
-    "PYTHON_CPU_COUNT",
-    "ROOT_MAX_THREADS",
-    "TF_LOOP_PARALLEL_ITERATIONS",
-    "TF_NUM_THREADS",
-)
-# Programs make sockets under TMPDIR, and a socket's whole path must fit in 108 bytes.
-_LONGEST_TMPDIR = 64
-_JAVA_UNIVERSE = 10
 # Appending, so that one file under two names gets all of both.
-_WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_WRITING = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 _STREAMS = (
     ("in", os.O_RDONLY, HoldCode.CANNOT_OPEN_INPUT, "input"),
     ("out", _WRITING, HoldCode.CANNOT_OPEN_OUTPUT, "output"),
     ("err", _WRITING, HoldCode.CANNOT_OPEN_OUTPUT, "error"),
 )
-_NULL = os.open(os.devnull, os.O_RDWR)
+# Keeps an interactive job's place until its shell has ended.
+_PLACEHOLDER = ["/bin/sh", "-c", "while sleep 3600; do :; done"]
+NULL = os.open(os.devnull, os.O_RDWR)
 
 
-def spawn(job: Job, scratch: str, marker: str) -> int:
-    """Its pid, which is also its process group. JobError if it cannot start."""
-    if job.lookup("wantdocker") or job.lookup("wantcontainer") or job.lookup("jobuniverse") == _JAVA_UNIVERSE:
-        raise JobError(HoldCode.CANNOT_START, "this machine runs no container or java universe jobs")
-    iwd, program = job.text("iwd") or scratch, job.text("cmd")
-    cwd = iwd
+class Command(NamedTuple):
+    argv: list[str]
+    environment: dict[str, str]
+    # It is a container engine's client, which needs the startd's rights.
+    privileged: bool = False
+
+    def spawn(self, actions: Sequence[tuple[Any, ...]], session: bool = False) -> int:
+        """Its pid, which is also its process group."""
+        leading: dict[str, Any] = {"setsid": True} if session else {"setpgroup": 0}
+        with account.as_startd() if self.privileged else account.as_owner_alone():
+            return os.posix_spawn(self.argv[0], self.argv, self.environment, file_actions=actions, **leading)
+
+
+def redirections(streams: Sequence[int]) -> list[tuple[int, int, int]]:
+    return [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(streams)]
+
+
+def working_folder(job: Job, scratch: str) -> str:
     if job.sandboxed:
-        cwd = scratch
-        if job.value("transferexecutable") is not False:
-            program = os.path.basename(program)
-    program = os.path.join(cwd, program)
+        return scratch
+    return os.path.join(job.text("iwd") or scratch, job.text("remoteiwd")).rstrip("/") or "/"
+
+
+def arguments_of(job: Job, cwd: str) -> list[str]:
+    """The program too, unless that is left to a container's image."""
+    if job.lookup("interactivejob") is True:
+        return _PLACEHOLDER
+    program = job.text("cmd")
+    if job.value("transferexecutable") is not False:
+        program = os.path.join(cwd, os.path.basename(program) if job.sandboxed else program)
+    elif not job.image:
+        program = os.path.join(cwd, program)
     try:
-        argv = [program, *split_arguments(job.text("arguments"))]
-        environment = _environment(job, scratch, cwd, marker)
+        arguments = split_arguments(job.text("arguments"))
+        if job.lookup("jobuniverse") == JAVA:
+            return [*_java(job, program, cwd), *arguments]
     except FormatError as error:
-        raise JobError(
-            HoldCode.CANNOT_START, "cannot read the job's arguments or environment", error
-        ) from None
+        raise JobError(HoldCode.CANNOT_START, "cannot read the job's arguments", error) from None
+    return [program, *arguments] if program else list(arguments)
+
+
+def _java(job: Job, program: str, cwd: str) -> list[str]:
+    """The executable is a class file or a jar, and the first argument names the main class."""
+    if not job.equipment.java:
+        raise JobError(HoldCode.CANNOT_START, f"{job.machine} has no Java")
+    jars = [os.path.basename(jar) if job.sandboxed else jar for jar in file_names(job.text("jarfiles"))]
+    own = program if program.endswith(".jar") else os.path.dirname(program)
+    # Left alone, Java takes a quarter of the whole machine.
+    heap = [f"-Xmx{job.run.memory_limit_mb * 3 // 4}m"] if job.run.memory_limit_mb else []
+    options = split_arguments(job.text("javavmarguments"))
+    return [job.equipment.java, *heap, *options, "-classpath", ":".join([own, cwd, *jars])]
+
+
+def stream_paths(job: Job, scratch: str, cwd: str) -> dict[str, str]:
+    """Where "in", "out" and "err" are on this machine; empty for none."""
+    paths = {}
+    for key, *_ in _STREAMS:
+        name = job.text(key)
+        paths[key] = os.path.join(cwd, name) if name and name != os.devnull else ""
+    if job.relays_streams:
+        paths |= {key: f"{scratch}/{name}" for key, name in job.transfers.stream_names.items()}
+        if job.sandboxed and job.transfers.stdin:
+            paths["in"] = f"{scratch}/{job.transfers.stdin}"
+    return paths
+
+
+def enter(cwd: str) -> None:
+    try:
+        os.chdir(cwd)
+    except (OSError, ValueError) as error:
+        raise JobError(HoldCode.BAD_INITIAL_DIRECTORY, f"cannot enter {cwd}", error) from None
+
+
+def spawn(command: Command, cwd: str, paths: dict[str, str], afresh: bool, stdin: int | None = None) -> int:
+    """JobError if it cannot start. Unless `afresh`, the job's output goes on from where it is."""
     streams: list[int] = []
     try:
-        try:
-            os.chdir(cwd)
-        except (OSError, ValueError) as error:
-            raise JobError(HoldCode.BAD_INITIAL_DIRECTORY, f"cannot enter {cwd}", error) from None
+        enter(cwd)
         for key, flags, code, name in _STREAMS:
-            # A stream that is not transferred belongs to the sandbox.
-            folder = cwd if job.lookup(f"transfer{key}") is False else iwd
-            streams.append(_open(job.text(key), folder, flags, code, name))
-        actions = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(streams)]
-        return os.posix_spawn(program, argv, environment, file_actions=actions, setpgroup=0)
+            streams.append(
+                _open(paths[key], flags | (os.O_TRUNC if afresh and key != "in" else 0), code, name)
+            )
+        return command.spawn(redirections(streams if stdin is None else [stdin, *streams[1:]]))
     except (OSError, ValueError) as error:
+        program = command.argv[0]
         raise JobError(
             HoldCode.CANNOT_START, f"cannot execute {program}{_hint(program, error)}", error
         ) from None
     finally:
         os.chdir("/")
-        for descriptor in set(streams) - {_NULL}:
+        for descriptor in set(streams) - {NULL}:
             os.close(descriptor)
 
 
-def _open(name: str, folder: str, flags: int, code: HoldCode, stream: str) -> int:
-    if not name or name == os.devnull:
-        return _NULL
-    path = os.path.join(folder, name)
+def _open(path: str, flags: int, code: HoldCode, stream: str) -> int:
+    if not path:
+        return NULL
     try:
         # A named pipe with nobody at its other end must not hang the starter.
         descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
@@ -88,42 +128,6 @@ def _open(name: str, folder: str, flags: int, code: HoldCode, stream: str) -> in
         raise JobError(code, f"cannot open {path} as standard {stream}", error) from None
     os.set_blocking(descriptor, True)
     return descriptor
-
-
-def _environment(job: Job, scratch: str, cwd: str, marker: str) -> dict[str, str]:
-    run = job.run
-    variables = (
-        _inherited(job.text("environment"), scratch, run.claim.resources.get("Cpus", 0)) | run.environment
-    )
-    variables[marker] = "1"
-    variables["_CONDOR_JOB_IWD"] = cwd
-    variables["_CONDOR_SLOT"] = run.slot.partition("@")[0]
-    for name, ids in run.devices.items():
-        variables[f"_CONDOR_Assigned{name}"] = ",".join(ids)
-    if (gpus := run.devices.get("GPUs")) is not None:
-        visible = ",".join(gpu.removeprefix("CUDA") for gpu in gpus)
-        # No device has this number, and some libraries take an empty list for "all".
-        variables["CUDA_VISIBLE_DEVICES"] = variables["GPU_DEVICE_ORDINAL"] = visible or "10000"
-        variables["NVIDIA_VISIBLE_DEVICES"] = visible or "none"
-    return variables
-
-
-@lru_cache(maxsize=1)
-def _inherited(text: str, scratch: str, cpus: int) -> dict[str, str]:
-    """The job's own variables, over what it may replace and under what it may not."""
-    temporary = scratch if len(scratch) <= _LONGEST_TMPDIR else "/tmp"
-    return {
-        **dict.fromkeys(_THREAD_VARIABLES if cpus else (), str(cpus)),
-        **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), temporary),
-        **dict.fromkeys(("APPTAINER_CACHEDIR", "SINGULARITY_CACHEDIR"), scratch),
-        "BATCH_SYSTEM": "HTCondor",
-        # A job submitted by a job with `getenv` must not be taken for that job's process.
-        **{k: v for k, v in split_environment(text).items() if not k.startswith("_CONDOR_ANCESTOR_")},
-        "_CONDOR_SCRATCH_DIR": scratch,
-        "_CONDOR_JOB_AD": f"{scratch}/{JOB_AD}",
-        "_CONDOR_MACHINE_AD": f"{scratch}/{MACHINE_AD}",
-        "_CONDOR_JOB_PIDS": "",
-    }
 
 
 def _hint(program: str, error: Exception) -> str:
@@ -134,4 +138,8 @@ def _hint(program: str, error: Exception) -> str:
         return " (a script needs a first line such as #!/bin/sh, with no BOM before it)"
     if error.errno == errno.ENOENT:
         return " (its interpreter is missing, or its #! line ends in CRLF)"
-    return " (try chmod +x)" if error.errno == errno.EACCES and not os.access(program, os.X_OK) else ""
+    return (
+        " (try chmod +x)"
+        if error.errno == errno.EACCES and not os.access(program, os.X_OK, effective_ids=True)
+        else ""
+    )

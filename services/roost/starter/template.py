@@ -13,10 +13,12 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
-from roost.starter import tree
+import msgspec
+
+from roost.starter import account, tree
 from roost.starter.service import serve_starter
 from roost.starter.wakeup import Wakeup
-from roost.wire.starter import REQUEST_BYTES
+from roost.wire.starter import REQUEST_BYTES, Fork
 
 _SWEEP_SECONDS = 0.02
 # A service manager's SIGTERM is for the master, which ends jobs in order. Unlike SIG_IGN, a handler does not
@@ -45,9 +47,13 @@ def serve_template(folder: Path) -> None:
             tree.signal_each(strays, signal.SIGKILL)
             sweeping = bool(strays)
         if requests.fileno() in ready:
-            execute, descriptors, _, _ = socket.recv_fds(requests, REQUEST_BYTES, 1)
-            if not execute:
+            data, descriptors, _, _ = socket.recv_fds(requests, REQUEST_BYTES, 1)
+            if not data:
                 sources.pop()
+                continue
+            request = msgspec.msgpack.decode(data, type=Fork)
+            if request.account:
+                account.import_ahead()
             for descriptor in descriptors:
                 with socket.socket(fileno=descriptor) as connection:
                     connection.set_inheritable(False)
@@ -59,7 +65,7 @@ def serve_template(folder: Path) -> None:
                     if pid == 0:
                         requests.close()
                         wakeup.close()
-                        _become_starter(connection, folder, Path(os.fsdecode(execute)))
+                        _become_starter(connection, folder, request)
                     starters.add(pid)
 
 
@@ -85,9 +91,9 @@ def _reap(starters: set[int]) -> bool:
     return badly
 
 
-def _become_starter(connection: socket.socket, folder: Path, execute: Path) -> NoReturn:
+def _become_starter(connection: socket.socket, folder: Path, request: Fork) -> NoReturn:
     try:
-        serve_starter(connection, folder, execute)
+        serve_starter(connection, folder, request)
         os._exit(0)
     except BaseException:
         traceback.print_exc()

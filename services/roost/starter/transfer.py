@@ -1,68 +1,96 @@
-"""Carrying out a transfer: at once while it is small, and in a child when it turns out not to be."""
+"""Carrying out a transfer: in the starter while it is quick, and in a child when it turns out not to be."""
 
 import os
 import signal
 import time
 import traceback
+from collections.abc import Callable
 
 import msgspec
 
+from roost.starter import account
 from roost.starter.job import JobError
-from roost.starter.sandbox import Steps
 from roost.wire.jobs import Ending, HoldCode
+from roost.wire.message import Record
 
-# About what a fork costs.
-_SMALL_BYTES = 2**20
-_SMALL_SECONDS = 0.01
+# A fork costs more than moving this much does, and the startd's orders can wait this long.
+_QUICK_BYTES = 2**20
+_QUICK_SECONDS = 0.1
+
+
+class Outcome(Record, frozen=True):
+    moved_bytes: int = 0
+    # What came from a checkpoint, at the top of the sandbox.
+    restored: list[str] = []
+    # Says which of the job's outputs are not there to be sent, and with what errno.
+    lacking: tuple[str, int] | None = None
+    failure: Ending | None = None
+
+
+class _HandedOver(BaseException):
+    """Unwinds the starter's copy of the work, which must therefore tidy nothing on its way out."""
 
 
 class Transfer:
-    """JobError, from making it or from `conclude`, if it fails."""
+    """`work` is given this, and tells it of anything slow before it does it."""
 
-    def __init__(self, steps: Steps, code: HoldCode) -> None:
-        # None if it is done already.
+    def __init__(self, code: HoldCode, leave_starter: Callable[[], None]) -> None:
+        # None until there is one; 0 within it.
         self.child: int | None = None
         self._code = code
-        deadline = time.monotonic() + _SMALL_SECONDS
-        for size in steps:
-            if size > _SMALL_BYTES or time.monotonic() > deadline:
-                self._fork(steps)
-                return
+        self._leave_starter = leave_starter
+        self._deadline = time.monotonic() + _QUICK_SECONDS
+        self._bytes = 0
+        self._outcome = Outcome(failure=JobError(code, "the file transfer was interrupted").ending)
 
-    def conclude(self, status: int) -> None:
-        """With the child's wait status."""
-        with open(self._verdict, "rb") as pipe:
-            said = pipe.read()
-        if said or status:
-            error = JobError(self._code, "the file transfer was interrupted")
-            error.ending = msgspec.msgpack.decode(said, type=Ending) if said else error.ending
-            raise error
-
-    def _fork(self, steps: Steps) -> None:
+    def begin(self, work: Callable[["Transfer"], Outcome]) -> None:
         try:
-            self._verdict, writer = os.pipe()
             try:
-                self.child = os.fork()
-                if self.child == 0:
-                    _finish(steps, writer)
-            finally:
-                os.close(writer)
+                self._outcome = work(self)
+            except JobError as error:
+                self._outcome = Outcome(failure=error.ending)
+            if self.child == 0:
+                with open(self._report, "wb") as report:
+                    report.write(msgspec.msgpack.encode(self._outcome))
+                os._exit(0)
+        except _HandedOver:
+            pass
+        except BaseException:
+            if self.child != 0:
+                raise
+            traceback.print_exc()
+            os._exit(1)
+
+    def conclude(self, status: int) -> Outcome:
+        """With the child's wait status, if there was a child."""
+        if self.child:
+            with open(self._report, "rb") as report:
+                report.seek(0)
+                if status == 0:
+                    self._outcome = msgspec.msgpack.decode(report.read(), type=Outcome)
+        return self._outcome
+
+    @property
+    def seconds_left(self) -> float:
+        """Of those for which the starter itself may be kept."""
+        return self._deadline - time.monotonic()
+
+    def spend(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes > _QUICK_BYTES or self.seconds_left < 0:
+            self.take_long()
+
+    def take_long(self) -> None:
+        """Returns in the child, which may be stopped or killed at any point."""
+        if self.child == 0:
+            return
+        try:
+            self._report = os.memfd_create("outcome")
+            self.child = os.fork()
         except OSError as error:
             raise JobError(self._code, "cannot start the file transfer", error) from None
-
-
-def _finish(steps: Steps, verdict: int) -> None:
-    try:
-        # The startd must see the starter's connection end when the starter does.
+        if self.child:
+            raise _HandedOver
         signal.set_wakeup_fd(-1)
-        os.dup2(verdict, 0)
-        os.closerange(3, os.sysconf("SC_OPEN_MAX"))
-        for _ in steps:
-            pass
-        os._exit(0)
-    except JobError as error:
-        os.write(0, msgspec.msgpack.encode(error.ending))
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        os._exit(1)
+        self._leave_starter()
+        account.give_up_root()

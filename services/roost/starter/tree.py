@@ -10,6 +10,8 @@ from typing import NamedTuple
 _PR_SET_CHILD_SUBREAPER = 36
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
+_WHOLE = (b"RssAnon:", b"RssShmem:", b"VmSwap:")
+_PROPORTIONAL = (b"Pss_Anon:", b"Pss_Shmem:", b"SwapPss:")
 _prctl = ctypes.CDLL(None, use_errno=True).prctl
 
 # Pids, each with the inode of its folder in /proc, which a later process of that number does not share.
@@ -57,10 +59,13 @@ def read_process(pid: int) -> Process | None:
     )
 
 
-def descendants(sparing: Collection[int] = (), strangers: Strangers | None = None) -> list[Process]:
+def descendants(
+    sparing: Collection[int] = (), strangers: Strangers | None = None, root: int = 0
+) -> list[Process]:
     """Parents come before their children. The children in `sparing` are left out, with all below them.
 
-    `strangers` remembers between calls who is outside the tree, so that they are not read again.
+    `strangers` remembers between calls who is outside the tree, so that they are not read again. With `root`
+    they are another process's descendants.
     """
     with os.scandir("/proc") as entries:
         inodes = {int(entry.name): entry.inode() for entry in entries if entry.name.isdigit()}
@@ -73,13 +78,25 @@ def descendants(sparing: Collection[int] = (), strangers: Strangers | None = Non
         if process := read_process(pid):
             children.setdefault(process.parent, []).append(process)
             known.add(pid)
-    found = [child for child in children.pop(os.getpid(), []) if child.pid not in sparing]
+    found = [child for child in children.pop(root or os.getpid(), []) if child.pid not in sparing]
     for process in found:
         found += children.pop(process.pid, [])
     # One whose parent ended during the scan may yet turn out to be ours.
     if known.issuperset(children):
         strangers.update((other.pid, inodes[other.pid]) for family in children.values() for other in family)
     return found
+
+
+def private_kib(process: Process, proportional: bool) -> int:
+    """What it holds that no file backs. `proportional` divides shared pages, and takes far longer."""
+    name, fields = ("smaps_rollup", _PROPORTIONAL) if proportional else ("status", _WHOLE)
+    try:
+        with open(f"/proc/{process.pid}/{name}", "rb") as file:
+            return sum(int(line.split()[1]) for line in file if line.startswith(fields))
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
+    except OSError:
+        return private_kib(process, False) if proportional else process.resident_kib
 
 
 def signal_each(processes: Iterable[Process], number: int) -> None:

@@ -56,7 +56,7 @@ async def test_it_offers_its_slot_runs_a_job_and_leaves_nothing_behind(worker):
     await worker.acknowledge(job)
     worker.stop(Haste.PEACEFUL)
     assert await worker.exit_code() == 0
-    await until(lambda: len(worker.goodbyes) == 2)
+    await until(lambda: len(worker.goodbyes) == 3)
     assert worker.processes() == worker.files() == []
     assert list((worker.home.data("startd", "node1") / "execute").iterdir()) == []
 

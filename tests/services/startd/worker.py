@@ -87,7 +87,7 @@ class Worker:
 
     def settings(self, overrides):
         self.overrides |= {name: str(value) for name, value in overrides.items()}
-        base = {"NUM_CPUS": "2", "MEMORY": "1024"}
+        base = {"NUM_CPUS": "2", "MEMORY": "1024", "DOCKER": "", "PODMAN": ""}
         config = load_config(None, overrides=base | self.overrides, environ={}, subsystem="STARTD")
         return msgspec.Raw(msgspec.msgpack.encode(read_machine_settings(config)))
 

@@ -1,19 +1,19 @@
 """A real starter, forked from a real template, with the test as its startd."""
 
-import os
 import socket
 import subprocess
 import sys
 import time
 from contextlib import suppress
 
+import msgspec
 import psutil
 
 from roost.formats.arguments import join_arguments
 from roost.wire.execution import ClaimTerms
 from roost.wire.frames import FrameReader, frame, socket_address
 from roost.wire.jobs import AttemptId
-from roost.wire.starter import Describe, FromStarter, Run, StarterFiles, Steer
+from roost.wire.starter import Describe, Fork, FromStarter, Run, StarterFiles, Steer
 
 PATIENCE_SECONDS = 20
 
@@ -45,7 +45,7 @@ class Rig:
                 "roost.starter",
             ]
             self.template = subprocess.Popen([*command, folder], stdin=theirs)
-            socket.send_fds(requests, [os.fsencode(self.execute)], [passed.fileno()])
+            socket.send_fds(requests, [msgspec.msgpack.encode(Fork(str(self.execute)))], [passed.fileno()])
         self.files = StarterFiles(folder, self._greet().name)
         self.count = self.serial = 0
         self.send(Describe({"Machine": "node1", "Memory": 128}))

@@ -26,6 +26,11 @@ def test_a_job_gets_its_folder_arguments_and_streams(rig):
     assert (rig.iwd / "err").read_text() == "oops\n"
 
 
+def test_without_transfer_a_job_runs_in_its_initial_directory_or_the_remote_one(rig, tmp_path):
+    assert rig.output("pwd", ShouldTransferFiles="IF_NEEDED") == f"{rig.iwd}\n"
+    assert rig.output("pwd", RemoteIwd=str(tmp_path), Out=f"{rig.iwd}/out") == f"{tmp_path}\n"
+
+
 def test_output_and_error_may_be_one_file(rig):
     assert rig.output("echo one; echo two >&2; echo three", Err="./out") == "one\ntwo\nthree\n"
 
@@ -50,7 +55,7 @@ def test_the_environment_is_htcondors_and_not_the_daemons(rig):
     found = variables(
         rig, Environment="A='x y' MKL_NUM_THREADS=9 _CONDOR_SLOT=fake", environment={"RANK": "2"}
     )
-    assert not {"PATH", "HOME", "USER", "CUDA_VISIBLE_DEVICES"} & set(found)
+    assert not {"PATH", "HOME", "USER"} & set(found)
     assert (found["A"], found["RANK"], found["BATCH_SYSTEM"]) == ("x y", "2", "HTCondor")
     assert (found["OMP_NUM_THREADS"], found["MKL_NUM_THREADS"]) == ("3", "9")
     assert (found["_CONDOR_SLOT"], found["_CONDOR_JOB_IWD"]) == ("slot1_2", str(rig.iwd))
@@ -96,7 +101,7 @@ def test_each_job_finds_its_own_ads_in_an_empty_scratch_folder(rig):
         ({"Arguments": "a\0b"}, HoldCode.CANNOT_START, errno.EINVAL, "null"),
         ({"Arguments": "x" * 200_000}, HoldCode.CANNOT_START, errno.E2BIG, "too long"),
         ({"Arguments": "$$(Lacking)"}, HoldCode.CANNOT_START, 0, "$$(Lacking)"),
-        ({"WantDocker": True}, HoldCode.CANNOT_START, 0, "container"),
+        ({"DockerImage": "debian"}, HoldCode.CANNOT_START, 0, "container"),
         ({"Iwd": "/no/such/folder"}, HoldCode.BAD_INITIAL_DIRECTORY, errno.ENOENT, "/no/such/folder"),
         ({"In": "absent"}, HoldCode.CANNOT_OPEN_INPUT, errno.ENOENT, "absent"),
         ({"Err": "absent/err"}, HoldCode.CANNOT_OPEN_OUTPUT, errno.ENOENT, "standard error"),

@@ -12,6 +12,8 @@ from roost.classad import Attribute
 from roost.formats.arguments import split_arguments, split_environment
 from roost.formats.config import Config
 from roost.formats.errors import FormatError, excerpt
+from roost.formats.settings.gpus import Properties, discover_gpus, gpu_attributes, identify
+from roost.formats.settings.tools import ToolSettings, read_tool_settings
 
 MAX_SLOTS = 4096
 MAX_DEVICES = 4096
@@ -32,6 +34,8 @@ class SlotSettings(msgspec.Struct, frozen=True):
     disk_share: float
     # What differs from the machine's ad.
     ad: dict[str, Attribute]
+    # What is known of each of its GPUs.
+    gpus: dict[str, Properties] = {}
 
 
 class CronSettings(msgspec.Struct, frozen=True):
@@ -67,6 +71,7 @@ class MachineSettings(msgspec.Struct, frozen=True):
     graceful_timeout_seconds: float | None
     # The pool has other hosts or users, so leases apply and no job runs as root.
     shared_pool: bool = False
+    tools: ToolSettings = ToolSettings()
 
 
 _FACTS = {
@@ -147,6 +152,7 @@ def read_machine_settings(config: Config) -> MachineSettings:
         polling_seconds=_at_least(config, "POLLING_INTERVAL", 0.01, 5) or 5,
         worklife_seconds=None if worklife is None or worklife < 0 else worklife,
         graceful_timeout_seconds=_at_least(config, "SHUTDOWN_GRACEFUL_TIMEOUT", 0, None),
+        tools=read_tool_settings(config),
     )
 
 
@@ -190,7 +196,9 @@ class _SlotType(NamedTuple):
 
 
 def _slots(config: Config, shared: list[str]) -> list[SlotSettings]:
-    totals, devices = _resources(config)
+    detecting = config.get("STARTD_DETECT_GPUS") or not config.location("STARTD_DETECT_GPUS")
+    found = discover_gpus() if detecting else {}
+    totals, devices = _resources(config, found)
     types = list(_slot_types(config, totals))
     amounts = {name: _divide(config, name, total, types) for name, total in totals.items()}
     slots = []
@@ -203,6 +211,8 @@ def _slots(config: Config, shared: list[str]) -> list[SlotSettings]:
         ad = _expressions(config, prefixes[0], listed) | _expressions(config, prefixes[1], listed)
         unprefixed = {name: config.expression(name) for name in listed[len(shared) :] if name not in ad}
         disk = kind.asks.get("Disk")
+        gpus = {gpu: found.get(identify(gpu, found) or "", {}) for gpu in own.get("GPUs", ())}
+        ad = (gpu_attributes(gpus) if gpus else {}) | ad
         slots.append(
             SlotSettings(
                 id=index + 1,
@@ -213,12 +223,13 @@ def _slots(config: Config, shared: list[str]) -> list[SlotSettings]:
                 disk_kib=disk if isinstance(disk, int) else None,
                 disk_share=share,
                 ad={name: value for name, value in unprefixed.items() if value is not None} | ad,
+                gpus=gpus,
             )
         )
     return slots
 
 
-def _resources(config: Config) -> tuple[dict[str, int], dict[str, list[str]]]:
+def _resources(config: Config, gpus: dict[str, Properties]) -> tuple[dict[str, int], dict[str, list[str]]]:
     memory = int(_at_least(config, "MEMORY", 1, None) or config.integer("DETECTED_MEMORY") or 0)
     reserved = int(_at_least(config, "RESERVED_MEMORY", 0, 0) or 0)
     if reserved >= memory:
@@ -246,7 +257,11 @@ def _resources(config: Config) -> tuple[dict[str, int], dict[str, list[str]]]:
         if name == "GPUs":
             if totals[name] > MAX_DEVICES:
                 raise FormatError(f"{setting} must be at most {MAX_DEVICES}", config.location(setting))
-            devices[name] = [f"CUDA{index}" for index in range(totals[name])]
+            devices[name] = [*gpus, *(f"CUDA{index}" for index in range(len(gpus), totals[name]))][
+                : totals[name]
+            ]
+    if gpus and "GPUs" not in totals:
+        devices["GPUs"], totals["GPUs"] = list(gpus), len(gpus)
     return totals, devices
 
 

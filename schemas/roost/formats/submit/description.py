@@ -20,6 +20,7 @@ _NEED_NOT_BE_USED = frozenset(
     {"item", "job", "retry", "dag_status", "failed_count", "dag_parent_names"}
     | {"submitwarnemptymatches", "submitfailemptymatches"}
 )
+_INPUTS = frozenset({"Cmd", "In", "Iwd", "TransferInput", "TransferExecutable", "TransferIn"})
 
 
 class Description:
@@ -40,6 +41,37 @@ class Description:
             process += count_jobs(run)
         warnings = chain(self._warnings, *(draft.warnings for draft in drafts), self._unused())
         return Submission(_table(drafts), list(dict.fromkeys(warnings)))
+
+    @staticmethod
+    def jobs_together(
+        descriptions: "Sequence[Description]", clusters: Sequence[int]
+    ) -> list[Submission] | None:
+        """What `jobs` gives for each, at about the cost of one: for a DAG's nodes, read from one file.
+
+        None if they are too unlike, or if any has a mistake.
+        """
+        first, groups = descriptions[0], [group for other in descriptions for group in other._groups]
+        alike = all(
+            (d.count, d._source, d._context) == (1, first._source, first._context) for d in descriptions
+        )
+        if not alike or len(groups) != len(descriptions) or len([*runs(groups)]) != 1:
+            return None
+        try:
+            draft = make_jobs(groups, first._context, clusters, 0)
+            draft.default("JobSubmitFile", first._source and escape_late(first._source))
+            table = _table([draft])
+        except FormatError:
+            return None
+        # Sizes are those of the largest job, which matters only if inputs differ and are not small.
+        if table.common.get("TransferInputSizeMB") not in (0, 1) and table.columns.keys() & _INPUTS:
+            return None
+        warnings = list(dict.fromkeys(chain(first._warnings, draft.warnings, first._unused())))
+        columns = table.columns.items()
+        owns = (
+            {name: v for name, values in columns if (v := values[row]) is not None}
+            for row in range(table.count)
+        )
+        return [Submission(AdTable(1, table.common | own, {}), warnings) for own in owns]
 
     def _drafts(self, run: Sequence[Group], cluster: int, process: int) -> list[Draft]:
         try:

@@ -12,16 +12,22 @@ from roost.formats.submit.commands import COMMANDS, command_for
 from roost.formats.submit.context import SubmitContext
 from roost.formats.submit.draft import Draft
 from roost.formats.submit.groups import Group, count_jobs, job_variables
-from roost.formats.submit.predefined import CLUSTER, NODE
+from roost.formats.submit.predefined import CLUSTER, NODE, PROCESS
 
 _ATTRIBUTE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _SET_BY_THE_QUEUE = frozenset({"clusterid", "procid", "owner", "user", "qdate", "globaljobid"})
 
 
-def make_jobs(run: Sequence[Group], context: SubmitContext, cluster: int, first_process: int) -> Draft:
+def make_jobs(
+    run: Sequence[Group], context: SubmitContext, cluster: int | Sequence[int], first_process: int
+) -> Draft:
+    """Given several clusters, each job is the only one of its own."""
     macros, queue, location = run[0]
     draft = Draft(context, count_jobs(run), location)
-    variables = job_variables(run, first_process) | {CLUSTER: str(cluster)}
+    variables = job_variables(run, first_process)
+    variables |= (
+        {CLUSTER: str(cluster)} if isinstance(cluster, int) else {CLUSTER: [*map(str, cluster)], PROCESS: "0"}
+    )
     defined = {
         definition.name.lower(): (definition.name, definition.location) for definition in macros.definitions()
     }

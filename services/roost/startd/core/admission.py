@@ -22,7 +22,10 @@ def objection(machine: Machine, start: Start, now: float) -> Ending | None:
     if closed := closure(machine, terms.slot):
         return closed
     owner = start.ad.get("Owner", terms.owner)
-    if owner != machine.account:
+    if owner == "root" and machine.is_root and machine.settings.shared_pool:
+        reason = f"{machine.name} runs no job as root; submit it from another account"
+        return Ending(End.FAILED, reason=reason, code=HoldCode.NO_ACCOUNT)
+    if owner != machine.account and not machine.serves_anyone:
         reason = f"{machine.name} runs jobs only as {machine.account}, and this one belongs to {owner}"
         return Ending(End.FAILED, reason=reason, code=HoldCode.NO_ACCOUNT)
     if terms.slot == LOCAL_SLOT:
@@ -38,7 +41,11 @@ def objection(machine: Machine, start: Start, now: float) -> Ending | None:
 
 
 def _misfit(machine: Machine, slot: Slot, start: Start, claim: Claim | None) -> str | None:
-    wanted = start.claim.resources
+    wanted = ads.amounts(start.claim)
+    if chosen := _chosen_gpus(start.claim):
+        free = _free_devices(machine, slot, "GPUs", claim)
+        if taken := [gpu for gpu in chosen if gpu not in free]:
+            return f"does not have {taken[0]} free"
     for name, amount in wanted.items():
         request = start.ad.get(f"Request{name}")
         if isinstance(request, int) and request > amount:
@@ -59,10 +66,10 @@ def _misfit(machine: Machine, slot: Slot, start: Start, claim: Claim | None) -> 
         # It goes whole, even if its Disk was measured again after the offer.
         wanted.pop("Disk", None)
     # After a reconfiguration, claims on other slots may hold what this one is meant to have.
-    for free in (ads.unclaimed(slot.resources, neighbours), ads.unclaimed(machine.totals, others)):
+    for left in (ads.unclaimed(slot.resources, neighbours), ads.unclaimed(machine.totals, others)):
         for name, amount in wanted.items():
-            if amount < 0 or amount > max(0, free.get(name, 0)):
-                return f"has {max(0, free.get(name, 0)):,} {name} free, and the job needs {amount:,}"
+            if amount < 0 or amount > max(0, left.get(name, 0)):
+                return f"has {max(0, left.get(name, 0)):,} {name} free, and the job needs {amount:,}"
     return None
 
 
@@ -81,6 +88,21 @@ def _unwelcome(machine: Machine, slot: Slot, start: Start, claim: Claim | None, 
     return "does not take this job now: START is not true"
 
 
+def _chosen_gpus(terms: ClaimTerms) -> list[str]:
+    """Where a slot's GPUs differ, the negotiator says which."""
+    return [name.partition(":")[2] for name in terms.resources if ":" in name]
+
+
+def _free_devices(machine: Machine, slot: Slot, resource: str, sparing: Claim | None = None) -> list[str]:
+    # An id that is listed twice may be given out twice.
+    free = list(slot.settings.devices.get(resource, ()))
+    for other in machine.claims.values():
+        for taken in other.devices.get(resource, ()) if other is not sparing else ():
+            if taken in free:
+                free.remove(taken)
+    return free
+
+
 def claim_for(machine: Machine, terms: ClaimTerms, now: float) -> Claim:
     claim = machine.claims.get(terms.id)
     if claim and claim.terms == terms:
@@ -89,14 +111,12 @@ def claim_for(machine: Machine, terms: ClaimTerms, now: float) -> Claim:
         return open_claim(machine, terms, f"{LOCAL_SLOT}@{machine.name}", {}, now)
     machine.claims.pop(terms.id, None)
     slot, others = machine.slots[terms.slot], machine.claims.values()
-    devices = {}
-    for resource, ids in slot.settings.devices.items():
-        # An id that is listed twice may be given out twice.
-        free = list(ids)
-        for taken in (device for other in others for device in other.devices.get(resource, ())):
-            if taken in free:
-                free.remove(taken)
-        devices[resource] = free[: terms.resources.get(resource, 0)]
+    devices = {
+        resource: _free_devices(machine, slot, resource)[: terms.resources.get(resource, 0)]
+        for resource in slot.settings.devices
+    }
+    if chosen := _chosen_gpus(terms):
+        devices["GPUs"] = chosen
     names = {other.name for other in others}
     name = slot.name
     if slot.settings.partitionable or name in names:

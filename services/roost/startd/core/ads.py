@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 from roost import classad
 from roost.classad import Attribute, Expr, Value
+from roost.formats.settings.gpus import differ
 from roost.startd.core.state import Claim, Machine, Phase, Slot
+from roost.wire.execution import ClaimTerms
 from roost.wire.jobs import Attributes, Resources
 from roost.wire.machines import Advertise, Offer, SlotOffer
 from roost.wire.starter import Describe
@@ -12,7 +14,10 @@ from roost.wire.starter import Describe
 _ABILITIES: Attributes = {
     "MyType": "Machine",
     "HasFileTransfer": True,
-    "HasFileTransferPluginMethods": "file,http,https",
+    "HasJobTransferPlugins": True,
+    # Whatever leaves a host goes by TLS.
+    "HasPerFileEncryption": True,
+    "HasSelfCheckpointTransfers": True,
     "HasJobDeferral": True,
     "HasMPI": True,
     "HasReconnect": True,
@@ -66,6 +71,7 @@ def refresh(machine: Machine, now: float) -> None:
     readings, drain = machine.readings, machine.standing.orders.drain
     ad: Attributes = {
         **_ABILITIES,
+        **machine.equipment_ad,
         **{f"Total{name}": amount for name, amount in machine.totals.items()},
         "MachineResources": " ".join(machine.totals),
         "TotalSlots": len(machine.slots),
@@ -169,7 +175,7 @@ def claim_ad(machine: Machine, claim: Claim, now: float) -> Attributes:
     slot = machine.slots.get(claim.terms.slot)
     ad = _inherited(machine, slot) if slot else {}
     ad |= _common(
-        claim.name, claim.phase, dict.fromkeys(machine.totals, 0) | claim.terms.resources, claim.devices
+        claim.name, claim.phase, dict.fromkeys(machine.totals, 0) | amounts(claim.terms), claim.devices
     )
     user = f"{claim.terms.owner}@{machine.ad['UidDomain']}"
     ad |= {
@@ -232,15 +238,20 @@ def description(machine: Machine, claim: Claim, now: float) -> Describe:
     if claim.description is None:
         ad = dict(machine.ad)
         _overlay(ad, claim_ad(machine, claim, now) | {"State": "Claimed", "Activity": "Busy"})
-        claim.description = Describe(ad)
+        claim.description = Describe(ad, machine.equipment)
     return claim.description
+
+
+def amounts(terms: ClaimTerms) -> Resources:
+    """Without the entries that name devices."""
+    return {name: amount for name, amount in terms.resources.items() if ":" not in name}
 
 
 def unclaimed(total: Resources, claims: Iterable[Claim]) -> Resources:
     """What these claims leave. A job that lends its cores, or is on its way out, keeps all but those."""
     free = dict(total)
     for claim in claims:
-        for name, amount in claim.terms.resources.items():
+        for name, amount in amounts(claim.terms).items():
             free[name] = free.get(name, 0) - amount
         if (attempt := claim.attempt) and (attempt.lends or attempt.eviction):
             free["Cpus"] += attempt.cores
@@ -252,7 +263,11 @@ def offer(machine: Machine) -> Offer:
     for slot in machine.slots.values():
         # Whatever START says, a slot in the Owner state would refuse what it was matched with.
         ad = slot_ad(machine, slot, {}) | ({"Start": False} if slot.is_owner else {})
-        slots.append(SlotOffer(slot.name, slot.resources, slot.settings.partitionable, ad))
+        if machine.settings.shared_pool and not machine.serves_anyone:
+            start = classad.unparse(ad.get("Start", machine.ad["Start"]))
+            ad["Start"] = Expr(f"TARGET.Owner =?= {classad.unparse(machine.account)} && ({start})")
+        devices = slot.settings.gpus if differ(slot.settings.gpus) else {}
+        slots.append(SlotOffer(slot.name, slot.resources, slot.settings.partitionable, ad, devices))
     worklife = machine.settings.worklife_seconds
     return Offer(
         machine.ad, slots, worklife, machine.accepting, machine.confirmed_revision, machine.asks_if_movable

@@ -3,18 +3,20 @@
 from collections.abc import Iterable
 from itertools import islice
 
-from roost.startd.core import admission
+from roost.startd.core import admission, limits
 from roost.startd.core.policy import reconsider
-from roost.startd.core.state import Attempt, Dismiss, Machine
+from roost.startd.core.state import Attempt, Dismiss, Machine, Tell
 from roost.startd.core.steering import finish, hold_cores, keep_result, share_cores
 from roost.wire.execution import AttemptStatus, Orders, Report, Start, Wish
-from roost.wire.jobs import LOCAL_SLOT, AttemptId
-from roost.wire.starter import Progress, Run
+from roost.wire.jobs import LOCAL_SLOT, AttemptId, Eviction, Haste, VacateCode
+from roost.wire.leases import LeaseRenewed
+from roost.wire.starter import Lease, Progress, Run
 
 # Far more than can be acknowledged while one repeated Start is on its way.
 REMEMBERED_ATTEMPTS = 4096
 # A rate over a shorter time is mostly the noise of the kernel's ticks.
 _SHORTEST_RATE_SECONDS = 0.2
+_GIVEN_UP = Eviction(Haste.FAST, "the schedd has given this attempt up", VacateCode.LOST)
 
 
 def obey(machine: Machine, orders: Orders, now: float) -> None:
@@ -37,6 +39,23 @@ def obey(machine: Machine, orders: Orders, now: float) -> None:
         if not _wish(machine, start.attempt, start.wish, now) and start.attempt not in machine.acknowledged:
             _start(machine, start, now)
     share_cores(machine, now)
+
+
+def renew(machine: Machine, renewal: LeaseRenewed, now: float) -> None:
+    machine.leases_from = max(machine.leases_from, renewal.sent_at + renewal.extra_seconds)
+    current = set(renewal.attempts)
+    for attempt in list(machine.attempts.values()):
+        if attempt.id not in current:
+            attempt.retirement = _GIVEN_UP
+            reconsider(machine, attempt, now)
+        elif attempt.steer and (until := limits.lease_end(machine, attempt)) is not None:
+            machine.instructions.append(Tell(attempt.id, Lease(until)))
+    share_cores(machine, now)
+
+
+def note_shadow(machine: Machine, attempt_id: AttemptId, away: bool) -> None:
+    if attempt := machine.attempts.get(attempt_id):
+        attempt.shadow_away, machine.unreported[attempt_id] = away, None
 
 
 def _wish(machine: Machine, attempt_id: AttemptId, wish: Wish, now: float) -> bool:
@@ -82,6 +101,7 @@ def hear(machine: Machine, progress: Progress, now: float) -> None:
             attempt.cores_in_use = cpu_seconds / (new.wall_seconds - old.wall_seconds)
         attempt.progress, attempt.heard_at = progress, now
         machine.unreported[attempt.id] = None
+        attempt.retirement = limits.crowding(machine, attempt) or attempt.retirement
         reconsider(machine, attempt, now)
     if machine.in_flight:
         machine.in_flight.discard(progress.attempt)
@@ -102,7 +122,7 @@ def adopt(machine: Machine, run: Run | None, progress: Progress, now: float) -> 
         return
     steer = run.steer
     claim = admission.open_claim(machine, run.claim, run.slot, run.devices, now)
-    start = Start(run.attempt, run.claim, run.ad, steer.wish, run.environment)
+    start = Start(run.attempt, run.claim, run.ad, steer.wish, run.environment, run.kept)
     claim.began = began = now - progress.usage.wall_seconds
     claim.attempt = machine.attempts[run.attempt] = attempt = Attempt(
         start,
@@ -132,10 +152,14 @@ def report(machine: Machine) -> Report | None:
     return Report(_statuses(machine, changed))
 
 
-def inventory(machine: Machine) -> Report:
+def inventory(machine: Machine, kept: Iterable[AttemptId] = ()) -> Report:
     machine.unreported.clear()
     local = [attempt.claim.terms.id for attempt in machine.attempts.values() if attempt.claim.is_local]
-    return Report(_statuses(machine, [*machine.attempts, *machine.results]), [*machine.claims, *local])
+    # One that is still running has not told the schedd yet that it keeps anything.
+    settled = [attempt for attempt in kept if attempt not in machine.attempts]
+    return Report(
+        _statuses(machine, [*machine.attempts, *machine.results]), [*machine.claims, *local], settled
+    )
 
 
 def _statuses(machine: Machine, ids: Iterable[AttemptId]) -> list[AttemptStatus]:
@@ -150,7 +174,15 @@ def _statuses(machine: Machine, ids: Iterable[AttemptId]) -> list[AttemptStatus]
             (progress, revision), stopped, by_machine = machine.results[attempt_id], False, False
         statuses.append(
             AttemptStatus(
-                attempt_id, revision, progress.launch, stopped, by_machine, progress.usage, progress.ending
+                attempt_id,
+                revision,
+                progress.launch,
+                stopped,
+                by_machine,
+                progress.usage,
+                progress.ending,
+                progress.transferring,
+                bool(attempt and attempt.shadow_away and progress.transferring),
             )
         )
     return statuses

@@ -20,9 +20,9 @@ from roost.startd.core.state import (
     Tell,
 )
 from roost.startd.core.steering import finish, share_cores
-from roost.wire.jobs import Haste
+from roost.wire.jobs import Attributes, Haste
 from roost.wire.machines import MachineOrders, Movable
-from roost.wire.starter import Progress
+from roost.wire.starter import Equipment, Progress
 
 # As the kernel's one-minute load average, from which ours is subtracted.
 _LOAD_SECONDS = 60.0
@@ -218,6 +218,12 @@ def publish(machine: Machine, script: str, tag: str, publication: Publication, n
         machine.published[script, tag] = publication
         ads.refresh(machine, now)
         ads.study_policy(machine)
+        review(machine, now)
+
+
+def equip(machine: Machine, equipment: Equipment, ad: Attributes, now: float) -> None:
+    if (equipment, ad) != (machine.equipment, machine.equipment_ad):
+        machine.equipment, machine.equipment_ad = equipment, ad
         review(machine, now)
 
 

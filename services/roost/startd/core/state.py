@@ -9,7 +9,7 @@ from roost.wire.execution import ClaimTerms, Start, Wish
 from roost.wire.jobs import LOCAL_SLOT, AttemptId, Attributes, Eviction, Haste, Resources
 from roost.wire.machines import MachineOrders
 from roost.wire.message import Record
-from roost.wire.starter import Describe, Progress, Run, Steer
+from roost.wire.starter import Describe, Equipment, Lease, Progress, Run, Steer
 
 STANDING_FORMAT = 1
 
@@ -39,11 +39,13 @@ class Begin(NamedTuple):
 
     run: Run
     description: Describe
+    # Whose it must be; empty for the startd's own.
+    account: str = ""
 
 
 class Tell(NamedTuple):
     attempt: AttemptId
-    message: Steer | Describe
+    message: Steer | Describe | Lease
 
 
 class Dismiss(NamedTuple):
@@ -140,6 +142,7 @@ class Attempt:
     eviction: Eviction | None = None
     vacate_seconds: float = 0.0
     cores_in_use: float = 0.0
+    shadow_away: bool = False
 
     @property
     def id(self) -> AttemptId:
@@ -197,6 +200,10 @@ class Machine:
     movable: set[int] = field(default_factory=set)
     # By script and the tag that it gave the ad.
     published: dict[tuple[str, str], Publication] = field(default_factory=dict)
+    equipment: Equipment = field(default_factory=Equipment)
+    equipment_ad: Attributes = field(default_factory=dict)
+    # On CLOCK_BOOTTIME, the sending of the last renewal that was granted, with any extension.
+    leases_from: float = -math.inf
     job_load: float = 0.0
     # What jobs used between their last sample and their end, since the last poll.
     unsampled_cpu_seconds: float = 0.0
@@ -227,6 +234,14 @@ class Machine:
         if shutdown is None or shutdown.id == self.standing.obeyed_shutdown:
             return self.stop
         return max(shutdown.haste, self.stop or shutdown.haste)
+
+    @property
+    def is_root(self) -> bool:
+        return self.account == "root"
+
+    @property
+    def serves_anyone(self) -> bool:
+        return self.is_root or not self.settings.tools.isolates_users
 
     @property
     def accepting(self) -> bool:

@@ -6,7 +6,7 @@ have stopped while it lends. Whoever needs cores that are held waits, not yet st
 
 import msgspec
 
-from roost.startd.core import ads
+from roost.startd.core import ads, limits
 from roost.startd.core.state import Attempt, Begin, Machine, Result, Tell
 from roost.wire.jobs import End, Ending, Universe
 from roost.wire.starter import Progress, Run, Steer
@@ -16,7 +16,9 @@ def steer(machine: Machine, attempt: Attempt, now: float) -> None:
     """To be called after any change to an attempt; `share_cores` follows a batch of such calls."""
     eviction = attempt.eviction
     if eviction and attempt.steer is None:
-        ending = Ending(End.EVICTED, reason=eviction.reason, code=eviction.code, subcode=eviction.subcode)
+        # A refusal leaves the queue's memory of a kept result as it is.
+        kind = End.REFUSED if attempt.start.kept else End.EVICTED
+        ending = Ending(kind, reason=eviction.reason, code=eviction.code, subcode=eviction.subcode)
         finish(machine, attempt, Progress(attempt.id, ending=ending), now)
         return
     yields = attempt.lends or (attempt.making_way and not eviction)
@@ -67,8 +69,20 @@ def _begin(machine: Machine, attempt: Attempt, first: Steer, now: float) -> None
     start, claim = attempt.start, attempt.claim
     attempt.steer, attempt.began, attempt.heard_at = first, now, now
     machine.job_starts += 1
-    run = Run(start.attempt, start.claim, claim.name, start.ad, start.environment, claim.devices, first)
-    machine.instructions.append(Begin(run, ads.description(machine, claim, now)))
+    run = Run(
+        start.attempt,
+        start.claim,
+        claim.name,
+        start.ad,
+        start.environment,
+        claim.devices,
+        first,
+        limits.lease_end(machine, attempt),
+        limits.memory_limit_mb(machine, attempt),
+        start.kept,
+    )
+    account = claim.terms.owner if machine.is_root and claim.terms.owner != machine.account else ""
+    machine.instructions.append(Begin(run, ads.description(machine, claim, now), account))
 
 
 def finish(machine: Machine, attempt: Attempt, progress: Progress, now: float) -> None:
@@ -120,7 +134,7 @@ def _make_way(machine: Machine, leaving: Attempt, now: float) -> bool:
         for attempt in machine.attempts.values()
         if attempt.holds_cores and not (attempt.eviction or attempt.lends or attempt.making_way)
     ]
-    shortage = sum(attempt.cores for attempt in staying) + leaving.cores - machine.totals["Cpus"]
+    shortage = sum(attempt.cores for attempt in staying) + leaving.cores - machine.totals.get("Cpus", 0)
     pausable = [attempt for attempt in staying if attempt.cores and _is_pausable(attempt)]
     if sum(attempt.cores for attempt in pausable) < shortage:
         return False

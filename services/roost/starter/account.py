@@ -1,0 +1,72 @@
+"""Acting as a job's owner on a worker that is root.
+
+The starter's effective user is the owner, so every path is opened with the owner's rights. Its real user
+stays root, so that the owner cannot stop it and so escape a limit or a lease. What it starts has neither.
+"""
+
+import os
+import pwd
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+
+# The owner may not be able to read Python's own library.
+_IMPORTED_LATE = ("roost.starter.urls", "encodings.idna", "random")
+_uid: int | None = None
+
+
+def import_ahead() -> None:
+    for module in _IMPORTED_LATE:
+        import_module(module)
+
+
+def assume(name: str) -> None:
+    global _uid
+    entry = pwd.getpwnam(name)
+    if entry.pw_uid == 0:
+        raise KeyError(name)
+    os.initgroups(name, entry.pw_gid)
+    os.setresgid(entry.pw_gid, entry.pw_gid, entry.pw_gid)
+    os.setresuid(0, entry.pw_uid, 0)
+    _uid = entry.pw_uid
+
+
+def is_assumed() -> bool:
+    return _uid is not None
+
+
+def give_up_root() -> None:
+    if _uid is not None:
+        os.setresuid(_uid, _uid, _uid)
+
+
+def hand_over(path: str) -> None:
+    """Gives the owner a folder that was made `as_startd`."""
+    if _uid is not None:
+        os.chown(path, _uid, -1, follow_symlinks=False)
+
+
+@contextmanager
+def as_startd() -> Iterator[None]:
+    """Never for a path that a user named."""
+    if _uid is None:
+        yield
+        return
+    os.seteuid(0)
+    try:
+        yield
+    finally:
+        os.seteuid(_uid)
+
+
+@contextmanager
+def as_owner_alone() -> Iterator[None]:
+    """A program that is executed meanwhile keeps nothing of root, as `exec` overwrites the saved user."""
+    if _uid is None:
+        yield
+        return
+    os.setresuid(_uid, _uid, 0)
+    try:
+        yield
+    finally:
+        os.setresuid(0, _uid, 0)
