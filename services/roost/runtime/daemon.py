@@ -61,7 +61,7 @@ class Daemon(Generic[Settings]):
         self.inbox = Inbox()
         self.link = Link(credentials, accepts, self.inbox, standby=standing is not None)
         self.replicas = standing.replicas if standing else 1
-        self.lease = standing and Lease(self.link, self.address, standing)
+        self.lease = Lease(self.link, self.address, standing) if standing else None
         self.stop_ordered = anyio.Event()
         self._leading = anyio.Event()
 
