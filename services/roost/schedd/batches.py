@@ -48,8 +48,7 @@ def list_batches(queue: Queue, history: History, request: ListBatches, caller: A
     ]
     sums = {owner: _sum(clusters) for owner, clusters in by_owner.items()}
     owners = {owner: Progress(jobs.idle, jobs.running, jobs.held) for owner, jobs in sums.items()}
-    finished = next((position for position, _ in history.newest(None, None, 1)), 0)
-    return Batches(batches, len(found), owners, finished, queue.closed, queue.paused)
+    return Batches(batches, len(found), owners, queue.archived, queue.closed, queue.paused)
 
 
 def count_jobs(books: Books) -> JobCounts:

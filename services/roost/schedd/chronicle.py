@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from roost.schedd.core.state import News, Queue
+from roost.schedd.sealing import seal, unseal
 
 # A block holds the positions above `after`, through `last`.
 SCHEMA = """
@@ -16,7 +17,6 @@ CREATE TABLE events (
 _NEWS_PER_BLOCK = 1000
 _DROPPED_AT_ONCE = 20
 
-_encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[News]).decode
 
 
@@ -35,7 +35,7 @@ class Chronicle:
         fresh = [news for news in queue.news if news.position > after]
         for start in range(0, len(fresh), _NEWS_PER_BLOCK):
             block = fresh[start : start + _NEWS_PER_BLOCK]
-            row = block[-1].end, after, block[-1].at, _encode(block)
+            row = block[-1].end, after, block[-1].at, seal(block)
             self._db.execute("INSERT INTO events VALUES (?, ?, ?, ?)", row)
             after = block[-1].end
             self._db.execute(
@@ -53,5 +53,5 @@ class Chronicle:
     def read(self, after: int, through: int) -> Iterator[News]:
         query = "SELECT last, record FROM events WHERE last > ? ORDER BY last LIMIT 1"
         while after < through and (row := self._db.execute(query, (after,)).fetchone()):
-            yield from (news for news in _decode(row[1]) if after < news.end <= through)
+            yield from (news for news in _decode(unseal(row[1])) if after < news.end <= through)
             after = row[0]

@@ -1,14 +1,11 @@
 """Answers questions, always from committed state, and parks those that wait for something."""
 
-import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from heapq import heappop, heappush
 from itertools import count
-
-import structlog
 
 from roost.schedd.batches import count_jobs, list_batches
 from roost.schedd.core.books import Books
@@ -27,8 +24,6 @@ from roost.wire.queue import CountJobs, ExplainJob, ListJobs, Progress, Target, 
 from roost.wire.tracking import ClusterState, ClusterStates, TrackClusters
 
 _MAX_WATCHES = 100_000
-
-log = structlog.get_logger()
 
 
 @dataclass(slots=True, eq=False)
@@ -139,11 +134,9 @@ class Inquiries:
 
     def _reply(self, reply_to: str, compose: Callable[[], Message]) -> Outgoing:
         try:
-            if self._books.queue.departed_jobs:
-                self.archive()
-            return Outgoing(reply_to, compose())
+            with self._history.explaining():
+                if self._books.queue.departed_jobs:
+                    self.archive()
+                return Outgoing(reply_to, compose())
         except RefusedError as refusal:
             return Outgoing(reply_to, Refusal(str(refusal)))
-        except sqlite3.Error as error:
-            log.error("history failed", cause=str(error))
-            return Outgoing(reply_to, Refusal(f"the schedd cannot use its job history: {error}"))

@@ -1,16 +1,16 @@
 """Pages of the event stream, and the readers who wait for the next."""
 
 import re
-import sqlite3
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 
 from roost.formats.units import duration
 from roost.schedd.core.news import COUNT_BITS, Interest, cursor_at, newest_position, spelt_out
-from roost.schedd.core.state import Queue
+from roost.schedd.core.state import News, Queue
 from roost.schedd.history import History
 from roost.wire.addresses import Address
 from roost.wire.bus import Outgoing
@@ -55,8 +55,9 @@ class Subscribers:
             if self._count[caller.name] >= _MAX_WAITING_PER_USER:
                 raise RefusedError(f"one user may have {_MAX_WAITING_PER_USER} event streams open at once")
             interest = Interest(request, caller)
-            after = self._position(request.after, interest)
-        except (RefusedError, sqlite3.Error) as refusal:
+            with self._history.explaining():
+                after = self._position(request.after, interest)
+        except RefusedError as refusal:
             return [Outgoing(reply_to, Refusal(str(refusal)))]
         except _LostError as cause:
             return [Outgoing(reply_to, EventPage([], request.after, lost=f"{cause}. {_RESUME}"))]
@@ -70,8 +71,8 @@ class Subscribers:
         for reader in readers:
             try:
                 events = self._advance(reader) if reader.after < newest else []
-            except sqlite3.Error as error:
-                due.append(Outgoing(reader.reply_to, Refusal(f"the schedd cannot read its events: {error}")))
+            except RefusedError as refusal:
+                due.append(Outgoing(reader.reply_to, Refusal(str(refusal))))
             else:
                 if not events and reader.after >= newest and now < reader.deadline:
                     self._waiting.append(reader)
@@ -84,7 +85,7 @@ class Subscribers:
     def _advance(self, reader: _Reader) -> list[AnyJobEvent]:
         queue = self._queue
         fresh = bisect_right(queue.news, reader.after, key=lambda news: news.end)
-        stored = self._history.chronicle.read(reader.after, queue.news_after)
+        stored = self._stored(reader.after) if reader.after < queue.news_after else ()
         events: list[AnyJobEvent] = []
         for news in islice(chain(stored, queue.news[fresh:]), _EXAMINED_PER_PAGE):
             procs = list(islice(reader.interest.procs_in(news, reader.after), _EVENTS_PER_PAGE - len(events)))
@@ -94,6 +95,10 @@ class Subscribers:
                 break
             reader.after = news.end
         return events
+
+    def _stored(self, after: int) -> Iterator[News]:
+        with self._history.explaining():
+            yield from self._history.chronicle.read(after, self._queue.news_after)
 
     def _position(self, cursor: str, interest: Interest) -> int:
         queue, chronicle = self._queue, self._history.chronicle

@@ -37,6 +37,9 @@ def reserve(pool: Pool, newcomer: Newcomer, ahead: list[Newcomer]) -> None:
     seats = choose_seats(pool, kind, lambda slot: slot.machine.open and slot.reservation is None)
     if seats is None and (seats := choose_seats(pool, kind, may_take)) is None:
         return
+    # Room gathered behind a suspended job might be kept from others for ever.
+    if any(_likely_wait(pool, slot, fit.need) == math.inf for slot, fit in seats):
+        return
     slots = dict.fromkeys(seat.slot for seat in seats)
     rivals = [
         other

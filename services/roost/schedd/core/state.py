@@ -287,6 +287,8 @@ class Queue(Mutable):
     # What has left the queue and is not yet in history.
     departed_jobs: list[Job] = []
     departed_clusters: dict[int, Cluster] = {}
+    # How many jobs are in history.
+    archived: int = 0
     # The events that are not yet in history, and the position of the last that is.
     news: list[News] = []
     news_after: int = 0
