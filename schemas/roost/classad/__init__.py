@@ -9,7 +9,7 @@ from .analysis import References, comparison, conjuncts, references
 from .attributes import format_ad, long_form, parse, parse_ad, to_json
 from .evaluation import evaluate, evaluate_attribute
 from .lexer import ParseError
-from .meter import TooCostly, at_most, effort
+from .meter import Pacer, TooCostly, at_most, effort
 from .printing import unparse
 from .values import (
     ERROR,
@@ -35,6 +35,7 @@ __all__ = [
     "ClassAd",
     "Expr",
     "MapRule",
+    "Pacer",
     "ParseError",
     "References",
     "RelTime",

@@ -10,8 +10,8 @@ MAX_NESTING: Final = 200
 # A step is about one operator. Every string and list is paid for when it is produced, and each consumer
 # is linear in its input, so steps bound memory as well as time.
 MAX_STEPS: Final = 200_000
-# For what the schedd evaluates of every job. Patterns get the same share of their time.
-BRIEF_STEPS: Final = 4_000
+# For the plain numbers and names that services read from every job, such as JobPrio.
+BRIEF_STEPS: Final = 2_000
 CHARACTERS_PER_STEP: Final = 16
 MAX_REFERENCE_DEPTH: Final = 100
 MAX_STRING_CHARACTERS: Final = 1_000_000

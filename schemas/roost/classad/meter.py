@@ -1,7 +1,7 @@
 """The work of many evaluations together, in steps.
 
-Each evaluation has its own limit, but a service makes one for each job or slot. It reads `effort()` to pace
-such a loop, or runs it under `at_most` to give it up.
+Each evaluation has its own limit, but a service makes one for each job or slot. It spreads such a loop out with
+a `Pacer`, or runs it under `at_most` to give it up.
 """
 
 from collections.abc import Iterator
@@ -9,6 +9,12 @@ from contextlib import contextmanager
 from typing import Final
 
 import msgspec
+
+from .limits import BRIEF_STEPS, STEPS_PER_SECOND
+
+# What one account's costly expressions may have of a service's time, and may use at a stretch.
+PACED_SHARE: Final = 0.1
+_BURST_SECONDS = 5.0
 
 
 class TooCostly(Exception):
@@ -37,3 +43,19 @@ def at_most(steps: int) -> Iterator[None]:
         yield
     finally:
         METER.ceiling = outer
+
+
+class Pacer:
+    """Whose costly evaluations must wait, so that everyone else's need not. Ordinary ones cost nothing."""
+
+    def __init__(self) -> None:
+        self._paid_at: dict[str, float] = {}
+
+    def must_wait(self, account: str, now: float) -> bool:
+        return self._paid_at.get(account, 0.0) > now + _BURST_SECONDS
+
+    def charge(self, account: str, since: int, now: float) -> None:
+        """For one piece of work, begun when `effort()` was `since`."""
+        if (excess := METER.spent - since - BRIEF_STEPS) > 0:
+            seconds = excess / STEPS_PER_SECOND / PACED_SHARE
+            self._paid_at[account] = max(self._paid_at.get(account, 0.0), now) + seconds

@@ -75,7 +75,10 @@ def _identical(left: Operand, right: Operand) -> Operand:
         return type(left) is type(right) and left == right
     if isinstance(right, (str, int, float, Special, AbsTime, RelTime)):
         return False
-    return ERROR if isinstance(left, list) == isinstance(right, list) else False
+    if isinstance(left, list) or isinstance(right, list):
+        # To HTCondor a written list and a computed one are of different types.
+        return ERROR if type(left) is type(right) else False
+    return ERROR
 
 
 def _different(left: Operand, right: Operand) -> Operand:

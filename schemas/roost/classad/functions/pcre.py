@@ -53,7 +53,7 @@ def search(
 
 
 def _seconds(run: Run) -> float:
-    return MAX_PATTERN_SECONDS * run.limit / MAX_STEPS
+    return MAX_PATTERN_SECONDS * max(run.limit / MAX_STEPS, 0.1)
 
 
 def _metered(started: float) -> float:
