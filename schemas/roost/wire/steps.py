@@ -9,6 +9,7 @@ from enum import IntEnum
 from roost.formats.dag import Dag, NodeReport, Outcome, Progress
 from roost.wire.jobs import Attributes
 from roost.wire.message import Message, Record
+from roost.wire.queue import Id
 
 
 class Action(IntEnum):
@@ -72,9 +73,10 @@ class Task(Record, frozen=True):
     node: int = -1
     # LOAD, and END of a DAG that could not be read: the workflow's own ad.
     ad: Attributes | None = None
-    # JOB: the first of its parents; the memory request that an earlier try came to; and for a sub-DAG,
-    # whether its rescue files are void.
+    # JOB: the first of its parents; whether it has children; the memory request that an earlier try came
+    # to; and for a sub-DAG, whether its rescue files are void.
     parents: list[int] = []
+    is_parent: bool = False
     least_memory_mb: int = 0
     afresh: bool = False
     # POST and HOLD.
@@ -99,7 +101,7 @@ class Tasks(Message, frozen=True):
 
 class Answer(Record, frozen=True):
     serial: int
-    cluster: int = 0
+    cluster: Id = 0
     # Whether its jobs have a log of their own, which must be complete before the node goes on.
     logged: bool = False
     error: str = ""

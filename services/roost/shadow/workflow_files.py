@@ -42,10 +42,12 @@ def load(cluster: int, ad: Attributes, site: Config) -> Loaded:
     files, options = _invocation(ad)
     environ = split_environment(str(ad.get("Environment", "")))
     dag, warnings = dags.read_dag(files, Path(str(ad["Iwd"])), options, environ=environ, site=site)
+    existing = dags.rescue_numbers(dag)
     if RERUN_OF not in ad:
         dag = dags.resumed(dag)
-        for path in dags.superseded_rescues(dag, dags.rescue_numbers(dag)):
+        for path in dags.superseded_rescues(dag, existing):
             path.replace(f"{path}.old")
+            existing.pop()
     nodes_log = _nodes_log(dag, cluster)
     try:
         _beside(dag, "lock").write_text(f"{cluster}\n")
@@ -58,7 +60,7 @@ def load(cluster: int, ad: Attributes, site: Config) -> Loaded:
     lines = [f"** condor_scheduniv_exec.{cluster}.0 (CONDOR_DAGMAN) STARTING UP"]
     lines += [f"Using the rescue file {dag.rescued_from}"] if dag.rescued_from else []
     note(dag, [*lines, *(f"Warning: {warning}" for warning in warnings[:_MOST_WARNINGS])])
-    rescue = dags.next_rescue_path(dag, dags.rescue_numbers(dag))
+    rescue = dags.next_rescue_path(dag, existing)
     environment = environ | dict(options.insert_env) | dag.environment
     return Loaded(dag, environment, str(rescue or ""), nodes_log)
 

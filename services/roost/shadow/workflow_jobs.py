@@ -1,5 +1,6 @@
 """The jobs that a workflow's steps queue: nodes, sub-DAGs and scripts."""
 
+from collections import defaultdict
 from contextlib import suppress
 from os.path import basename
 
@@ -17,6 +18,7 @@ from roost.formats.dag import (
 )
 from roost.formats.errors import FormatError
 from roost.formats.submit import (
+    Description,
     Submission,
     SubmitContext,
     escape,
@@ -26,27 +28,59 @@ from roost.formats.submit import (
 )
 from roost.wire.steps import Action, Loaded, Task
 
+# Long enough for a child to take it over without the negotiator, which recalls it if others wait.
+_CLAIM_KEPT_SECONDS = 1
 
-def jobs_for(loaded: Loaded, task: Task, context: SubmitContext, cluster: int) -> Submission:
-    """Reads the files as they are now. FormatError if they make no jobs."""
+
+def jobs_for(
+    loaded: Loaded, steps: list[tuple[Task, int]], context: SubmitContext
+) -> dict[int, Submission | Exception]:
+    """By serial, given each step's cluster. The files are read as they are now."""
+    dag = loaded.dag
+    found: dict[int, Submission | Exception] = {}
+    alike: defaultdict[object, list[tuple[Task, int, Description]]] = defaultdict(list)
+    for task, cluster in steps:
+        node, directory = dag.nodes[task.node], dag.rules_of(task.node).directory
+        try:
+            description = _describe(loaded, task, context)
+        except Exception as error:
+            found[task.serial] = error
+        else:
+            alike[task.action, node.file, node.inline, directory].append((task, cluster, description))
+    for group in alike.values():
+        _, clusters, descriptions = zip(*group, strict=True)
+        together = Description.jobs_together(descriptions, clusters) if len(group) > 1 else None
+        for number, (task, cluster, description) in enumerate(group):
+            try:
+                found[task.serial] = jobs = together[number] if together else description.jobs(cluster)
+            except Exception as error:
+                found[task.serial] = error
+                continue
+            if task.action is Action.JOB:
+                _complete(jobs.table, loaded, task)
+    return found
+
+
+def _complete(table: AdTable, loaded: Loaded, task: Task) -> None:
+    if loaded.nodes_log and "DAGManNodesLog" not in table.columns:
+        table.common["DAGManNodesLog"] = loaded.nodes_log
+    if task.is_parent and table.count == 1 and "keepclaimidle" not in map(str.lower, table.common):
+        table.common["KeepClaimIdle"] = _CLAIM_KEPT_SECONDS
+    if task.least_memory_mb:
+        _raise_memory(table, task.least_memory_mb)
+
+
+def _describe(loaded: Loaded, task: Task, context: SubmitContext) -> Description:
     dag, node = loaded.dag, task.node
-    context = context._replace(cwd=dag.directory_of(node), environ=loaded.environment)
-    name = dag.nodes[node].name
+    if task.action is Action.JOB and dag.rules_of(node).kind is not Kind.SUBDAG:
+        return node_description(dag, node, task.progress, context, parents=task.parents)
+    context, name = context._replace(cwd=dag.directory_of(node)), dag.nodes[node].name
     batch = dag.options.batch_name or f"{basename(dag.files[0])}+{task.progress.cluster}"
     labels = {"dag_node_name": escape(name), "batch_name": escape(batch)}
     if task.action is not Action.JOB:
-        return from_commands(_script_commands(loaded, task) | labels, context).jobs(cluster)
-    if dag.rules_of(node).kind is Kind.SUBDAG:
-        labels["submit_event_notes"] = escape(f"DAG Node: {name}")
-        description = from_commands(_subdag_commands(dag, task, batch, context) | labels, context)
-    else:
-        description = node_description(dag, node, task.progress, context, parents=task.parents)
-    table, warnings = description.jobs(cluster)
-    if loaded.nodes_log and "DAGManNodesLog" not in table.columns:
-        table.common["DAGManNodesLog"] = loaded.nodes_log
-    if task.least_memory_mb:
-        _raise_memory(table, task.least_memory_mb)
-    return Submission(table, warnings)
+        return from_commands(_script_commands(loaded, task) | labels, context)
+    labels["submit_event_notes"] = escape(f"DAG Node: {name}")
+    return from_commands(_subdag_commands(dag, task, batch, context) | labels, context)
 
 
 def _subdag_commands(dag: Dag, task: Task, batch: str, context: SubmitContext) -> dict[str, str]:

@@ -4,10 +4,9 @@ Each workflow's steps are done in order, and files are touched only in threads, 
 system delays no other. Nothing is stored here.
 """
 
-import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -31,8 +30,8 @@ from roost.shadow.workflow_jobs import jobs_for
 from roost.wire.addresses import DAGMAN, SCHEDD
 from roost.wire.bus import Envelope, Outgoing
 from roost.wire.errors import RefusedError, UnreachableError
-from roost.wire.message import Message
-from roost.wire.queue import Accepted, ClusterReserved, ReserveCluster, SubmitJobs
+from roost.wire.message import Message, Refusal
+from roost.wire.queue import Accepted, ClusterReserved, SubmitJobs
 from roost.wire.steps import (
     QUEUEING,
     Action,
@@ -45,12 +44,13 @@ from roost.wire.steps import (
     Tasks,
     step_key,
 )
+from roost.wire.tracking import EachAnswered, ReserveClusters, SubmitEach
 
 Reply = TypeVar("Reply", bound=Message)
 Result = TypeVar("Result")
 
 # Few enough that the first jobs run while the rest are being described.
-_BATCH_STEPS = 32
+_BATCH_STEPS = 50
 _ANSWER_SECONDS = 5.0
 _RETRY_SECONDS = 0.1
 _MOST_WARNINGS = 100
@@ -128,7 +128,8 @@ class Workflows:
             if batch[0].action in QUEUEING:
                 while tasks and tasks[0].action in QUEUEING and len(batch) < _BATCH_STEPS:
                     batch.append(tasks.popleft())
-                answers = await self._queue_all(workflow, batch) if workflow.loaded else []
+                assert workflow.loaded
+                answers = await self._queue_all(workflow, workflow.loaded, batch)
             else:
                 answers = [await _in_thread(partial(self._use_files, workflow, batch[0]))]
             workflow.pending.difference_update(task.serial for task in batch)
@@ -152,59 +153,67 @@ class Workflows:
         except Exception as error:
             return Answer(task.serial, error=_cause(error))
 
-    async def _queue_all(self, workflow: _Workflow, tasks: list[Task]) -> list[Answer]:
-        answers: list[Answer] = []
+    async def _queue_all(self, workflow: _Workflow, loaded: Loaded, tasks: list[Task]) -> list[Answer]:
+        answers = []
         while tasks:
-            reserving = (self._ask(ReserveCluster(), ClusterReserved) for task in tasks if not task.withdrawn)
-            clusters = iter(sorted(reply.cluster for reply in await _all(reserving)))
-            numbered = [(task, 0 if task.withdrawn else next(clusters)) for task in tasks]
-            described = await _in_thread(partial(self._describe, workflow, numbered))
-            found = await _all(
-                self._queue(workflow, *step, jobs) for step, jobs in zip(numbered, described, strict=True)
-            )
-            answers += filter(None, found)
-            tasks = [task for task, answer in zip(tasks, found, strict=True) if answer is None]
+            wanted = [task for task in tasks if not task.withdrawn]
+            first = (await self._ask(ReserveClusters(len(wanted)), ClusterReserved)).cluster if wanted else 0
+            clusters = {task.serial: cluster for cluster, task in enumerate(wanted, first)}
+            steps = [(task, clusters[task.serial]) for task in wanted]
+            found = await _in_thread(partial(self._describe, workflow, loaded, steps))
+            requests = []
+            for task in tasks:
+                key, final = (
+                    step_key(workflow.id, task.serial),
+                    loaded.dag.rules_of(task.node).kind is Kind.FINAL,
+                )
+                if isinstance(table := found.get(task.serial), AdTable):
+                    requests.append(SubmitJobs(key, clusters[task.serial], table, workflow.id, final))
+                else:
+                    # It may have been queued before a restart, from a file that has since gone. Nobody
+                    # has reserved cluster 0, so this only asks.
+                    requests.append(SubmitJobs(key, 0, _NO_JOBS))
+            replies = await self._submit(requests)
+            batch, tasks = tasks, []
+            for task, request, reply in zip(batch, requests, replies, strict=True):
+                if isinstance(reply, Refusal):
+                    answers.append(Answer(task.serial, error=reply.reason))
+                elif reply.jobs:
+                    logged = not request.cluster or "UserLog" in request.table.common | request.table.columns
+                    answers.append(Answer(task.serial, reply.cluster, logged))
+                elif request.cluster:
+                    tasks.append(task)  # the schedd lost the reservation
+                else:
+                    answers.append(Answer(task.serial, error=str(found.get(task.serial, ""))))
         return answers
 
-    def _describe(self, workflow: _Workflow, steps: list[tuple[Task, int]]) -> list[AdTable | str]:
-        """Each one's jobs, or why there are none."""
-        loaded, account = workflow.loaded, self._daemon.address.account
-        assert loaded
-        found: list[AdTable | str] = []
-        for task, cluster in steps:
-            try:
-                context = SubmitContext(Path("/"), {}, account, int(time.time()), self._site.submit)
-                table, warnings = (
-                    jobs_for(loaded, task, context, cluster) if cluster else Submission(_NO_JOBS, [])
-                )
-            except Exception as error:
-                found.append(_cause(error))
-                continue
-            found.append(table if cluster else "")
-            fresh = [warning for warning in warnings if warning not in workflow.warned]
-            if fresh and len(workflow.warned) < _MOST_WARNINGS:
-                workflow.warned.update(fresh)
-                workflow_files.note(loaded.dag, [f"Warning: {warning}" for warning in fresh])
-        return found
-
-    async def _queue(
-        self, workflow: _Workflow, task: Task, cluster: int, jobs: AdTable | str
-    ) -> Answer | None:
-        """None if the reservation was lost."""
-        assert workflow.loaded
-        key = step_key(workflow.id, task.serial)
-        if isinstance(jobs, str):
-            # It may have been queued before a restart, from a file that has since gone. Nobody has
-            # reserved cluster 0, so this only asks.
-            earlier = await self._ask(SubmitJobs(key, 0, _NO_JOBS), Accepted)
-            return Answer(task.serial, earlier.cluster, True, "" if earlier.jobs else jobs)
-        final = workflow.loaded.dag.rules_of(task.node).kind is Kind.FINAL
+    def _describe(
+        self, workflow: _Workflow, loaded: Loaded, steps: list[tuple[Task, int]]
+    ) -> dict[int, AdTable | str]:
+        """By serial, each one's jobs or why there are none."""
         try:
-            reply = await self._ask(SubmitJobs(key, cluster, jobs, workflow.id, final), Accepted)
-        except RefusedError as error:
-            return Answer(task.serial, error=str(error))
-        logged = "UserLog" in jobs.common or "UserLog" in jobs.columns
-        return Answer(task.serial, reply.cluster, logged) if reply.jobs else None
+            account = self._daemon.address.account
+            context = SubmitContext(
+                Path("/"), loaded.environment, account, int(time.time()), self._site.submit
+            )
+            found = jobs_for(loaded, steps, context)
+        except Exception as error:
+            return dict.fromkeys((task.serial for task, _ in steps), _cause(error))
+        warnings = {
+            warning for jobs in found.values() if isinstance(jobs, Submission) for warning in jobs.warnings
+        }
+        if (fresh := warnings - workflow.warned) and len(workflow.warned) < _MOST_WARNINGS:
+            workflow.warned |= fresh
+            workflow_files.note(loaded.dag, [f"Warning: {warning}" for warning in sorted(fresh)])
+        return {n: jobs.table if isinstance(jobs, Submission) else _cause(jobs) for n, jobs in found.items()}
+
+    async def _submit(self, requests: list[SubmitJobs]) -> list[Accepted | Refusal]:
+        try:
+            return (await self._ask(SubmitEach(requests), EachAnswered)).replies
+        except RefusedError as error:  # too large for one message
+            if len(requests) == 1:
+                return [Refusal(str(error))]
+        return [reply for request in requests for reply in await self._submit([request])]
 
     async def _ask(self, request: Message, kind: type[Reply]) -> Reply:
         """Waits for the schedd as long as it takes."""
@@ -214,10 +223,6 @@ class Workflows:
                 return await bus.request(SCHEDD, request, kind, _ANSWER_SECONDS)
             except UnreachableError:
                 await anyio.sleep(_RETRY_SECONDS)
-
-
-async def _all(work: Iterable[Awaitable[Result]]) -> list[Result]:
-    return await asyncio.gather(*work)
 
 
 async def _in_thread(work: Callable[[], Result]) -> Result:

@@ -2,6 +2,7 @@ import random
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
 from roost.wire import workflows as wire
 from roost.wire.addresses import SCHEDD, Address, Role
@@ -9,8 +10,8 @@ from roost.wire.bus import Envelope
 from roost.wire.execution import Orders, Wish
 from roost.wire.jobs import AttemptId, Eviction, Haste
 from roost.wire.message import Done, Refusal
-from roost.wire.steps import Answer, Answers
-from tests.services.dagman.stage import Stage
+from roost.wire.steps import Answer, Answers, Loaded
+from tests.services.dagman.stage import SHADOW, Stage
 
 
 @pytest.fixture
@@ -220,3 +221,23 @@ def test_restarts_at_any_moment_repeat_and_skip_nothing(stage, seed):
     assert stage.exit_codes == {1: 0}
     assert Counter(stage.started.values()) == expected
     assert {name for name, state in stage.states().items() if state == "futile"} == futile
+
+
+def test_a_shadow_cannot_have_dagman_remove_a_cluster_that_is_not_its_node(stage):
+    stage.submit(jobs("X"))
+    stage.submit(jobs("AB") + "PARENT A CHILD B")
+    stage.shadow_away = True
+    stage.finish("A")
+    stage.mail.append(Envelope(SHADOW, Answers(2, [Answer(3, cluster=100)])))
+    stage.ask(wire.RerunNodes(2, ["B"], "key"))
+    assert stage.queued == ["X"]
+
+
+def test_a_damaged_dag_fails_alone(stage):
+    stage.shadow_away = True
+    stage.submit(jobs("A"))
+    damaged = replace(stage.dags[1], parents=((0,),), children=((7,),))
+    stage.mail.append(Envelope(SHADOW, Answers(1, [Answer(1, loaded=Loaded(damaged, {}))])))
+    stage.shadow_away = False
+    stage.settle(6)
+    assert stage.exit_codes == {1: 1} and "damaged" in stage.why()

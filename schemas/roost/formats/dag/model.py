@@ -1,6 +1,7 @@
 """A DAG that has been read, with its splices and includes resolved. It is sent and stored as it is."""
 
 from enum import IntEnum
+from itertools import chain
 from pathlib import Path
 
 from roost.formats.dag.settings import Options, Settings
@@ -107,6 +108,14 @@ class Dag(Record, frozen=True):
     settings: Settings = Settings()
     options: Options = Options()
     rescued_from: str = ""
+
+    def is_sound(self) -> bool:
+        """Whether its indexes lead somewhere. Check one that someone else made."""
+        members = [*chain.from_iterable(self.parents), *chain.from_iterable(self.children)]
+        return len(self.parents) == len(self.children) and all(
+            not indexes or (min(indexes) >= 0 and max(indexes) < len(table))
+            for indexes, table in ((members, self.nodes), ([node.rules for node in self.nodes], self.rules))
+        )
 
     def rules_of(self, node: int) -> Rules:
         return self.rules[self.nodes[node].rules]

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from roost.dagman.core import events
-from roost.dagman.core.frontier import run_of
 from roost.dagman.core.run import Run
 from roost.dagman.core.state import Fate, NodeRun, Stage, Verdict, Workflow
-from roost.formats.dag import Dag, DagStatus, Graph, Kind, NodeState
+from roost.formats.dag import Dag, DagStatus, Graph, NodeState
 from roost.formats.errors import excerpt
 from roost.wire.errors import RefusedError
 from roost.wire.jobs import Attributes
@@ -60,20 +59,24 @@ def take_over(run: Run, earlier: Workflow | None) -> None:
     old_dag, names = earlier.loaded.dag, set(workflow.text(RERUN_NODES).split("\n"))
     old_index = {node.name: number for number, node in enumerate(old_dag.nodes)}
     named = [number for number, node in enumerate(dag.nodes) if node.name in names]
-    covered = run.graph.with_descendants(named)
-    resumable = []
-    kept: dict[NodeRun, list[int]] = {}
+    covered = run.graph.with_descendants(named) - run.frontier.special
+    states, done = earlier.closing.states, []
     for number, node in enumerate(dag.nodes):
         old = old_index.get(node.name)
-        if old is None or dag.rules[node.rules].kind in (Kind.FINAL, Kind.SERVICE):
+        if old is None or number in covered or number in run.frontier.special:
             continue
-        state = earlier.closing.states[old]
-        if number not in covered and state in (NodeState.DONE, NodeState.ERROR):
-            kept.setdefault(run_of(earlier, old_dag, old), []).append(number)
-        elif state != NodeState.DONE and node.name in names:
-            resumable.append(number)
-    for result, nodes in kept.items():
-        run.desk.record(events.NodesMoved(run.id, nodes, result))
+        if states[old] == NodeState.DONE:
+            done.append(number)
+        elif states[old] == NodeState.ERROR:
+            run.desk.record(events.NodesMoved(run.id, [number], earlier.nodes[old]))
+    run.desk.record(
+        events.NodesMoved(run.id, done, NodeRun(Stage.DONE, details=f"it was done in DAG {earlier.id}"))
+    )
+    resumable = [
+        n
+        for n in named
+        if (old := old_index.get(dag.nodes[n].name)) is not None and states[old] != NodeState.DONE
+    ]
     for event in _resets(run, covered, resumable, workflow.owner):
         run.desk.record(event)
     run.reindex()

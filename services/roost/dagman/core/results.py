@@ -15,43 +15,48 @@ from roost.wire.tracking import ClusterState
 
 # What a script that could not be started counts as having returned.
 _UNSTARTABLE = 1
+_LONGEST_ERROR = 2000
 
 
 def take_answer(run: Run, answer: Answer) -> None:
-    serial, desk = answer.serial, run.desk
+    """A shadow runs as its user, who could make it say anything."""
+    serial, error = answer.serial, answer.error[:_LONGEST_ERROR]
     if serial not in run.unanswered:
         return
-    run.unanswered.remove(serial)
     step = run.workflow.steps[serial]
-    if answer.cluster:
-        _queued(run, serial, replace(step, cluster=answer.cluster, logged=answer.logged))
+    if step.action in QUEUEING and (jobs := run.jobs.get(serial)):
+        _queued(run, serial, replace(step, cluster=jobs.cluster, logged=answer.logged), jobs)
+    elif step.action in QUEUEING and answer.cluster:
+        # Only the schedd's word ties a cluster to a step, as we may come to remove it.
+        run.unconfirmed[serial] = answer
+        run.desk.tracked.append(answer.cluster)
     elif step.action in QUEUEING:
-        _unqueued(run, serial, step, answer.error)
+        _unqueued(run, serial, step, error)
     elif step.action is Action.SAVE:
-        if answer.error:
-            run.say(f"Warning: {answer.error}")
+        if error:
+            run.say(f"Warning: {error}")
         saved = replace(run.node(step.node), stage=outcomes.first_stage(run.dag.rules_of(step.node)))
         run.end(serial, None if step.fate else saved)
     else:
         run.end(serial)
-    if step.action is Action.LOAD and answer.loaded:
-        desk.record(events.WorkflowLoaded(run.id, answer.loaded))
+    if step.action is Action.LOAD and answer.loaded and answer.loaded.dag.is_sound():
+        run.desk.record(events.WorkflowLoaded(run.id, answer.loaded))
         run.read()
     elif step.action is Action.LOAD and not run.workflow.verdict:
-        run.conclude(Verdict(DagStatus.ERROR, 1, f"could not be read: {answer.error}"))
+        run.conclude(Verdict(DagStatus.ERROR, 1, f"could not be read: {error or 'it arrived damaged'}"))
     elif step.action is Action.END:
         run.frontier.examine(sys.maxsize)  # after a restart it may not have caught up
-        states, counts = bytes(run.frontier.states), run.frontier.counts
-        desk.record(
-            events.WorkflowClosed(run.id, Closing(desk.now, run.exit_code, states, counts, answer.error))
-        )
+        closing = Closing(run.desk.now, run.exit_code, bytes(run.frontier.states), run.frontier.counts, error)
+        run.desk.record(events.WorkflowClosed(run.id, closing))
 
 
 def take_state(run: Run, serial: int, jobs: ClusterState) -> None:
-    if serial in run.workflow.steps:
+    if (step := run.workflow.steps.get(serial)) and step.action in QUEUEING:
         run.note_jobs(serial, jobs)
-        if run.workflow.steps[serial].cluster:
+        if step.cluster:
             _review(run, serial, jobs)
+        elif answer := run.unconfirmed.pop(serial, None):
+            take_answer(run, answer)
 
 
 def take_turn(run: Run, node: int, turn: Turn, serial: int | None = None) -> None:
@@ -67,14 +72,15 @@ def take_turn(run: Run, node: int, turn: Turn, serial: int | None = None) -> Non
     elif moved.details and moved.stage is not Stage.POST:
         run.say(f"Node {name} will try again: {moved.details}")
     if rules.abort and outcomes.aborts(rules, turn.returned) and not run.workflow.verdict:
-        code = rules.abort.status & 255 if rules.abort.dag_exit is None else rules.abort.dag_exit
+        code = (rules.abort.status if rules.abort.dag_exit is None else rules.abort.dag_exit) % 256
         status = DagStatus.OK if rules.abort.dag_exit == 0 else DagStatus.ABORTED
         run.conclude(
             Verdict(status, code, f"was aborted, as node {name} returned {turn.returned} (ABORT-DAG-ON)")
         )
 
 
-def _queued(run: Run, serial: int, step: Step) -> None:
+def _queued(run: Run, serial: int, step: Step, jobs: ClusterState) -> None:
+    run.unanswered.remove(serial)
     run.desk.record(events.StepSet(run.id, serial, step), relearnable=True)
     what = "job" if step.action is Action.JOB else f"{step.action.name} script"
     run.say(f"Node {run.dag.nodes[step.node].name} has its {what} queued as cluster {step.cluster}")
@@ -82,10 +88,7 @@ def _queued(run: Run, serial: int, step: Step) -> None:
         run.withdraw(serial, step.fate)
     elif run.halted:
         run.keep_back([step])
-    if jobs := run.jobs.get(serial):
-        _review(run, serial, jobs)
-    else:
-        run.desk.tracked.append(step.cluster)
+    _review(run, serial, jobs)
 
 
 def _unqueued(run: Run, serial: int, step: Step, error: str) -> None:

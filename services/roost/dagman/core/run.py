@@ -9,7 +9,7 @@ from roost.dagman.core.desk import Desk
 from roost.dagman.core.frontier import Frontier, run_of
 from roost.dagman.core.state import WHOLE, Fate, NodeRun, Stage, Step, Verdict, Workflow
 from roost.formats.dag import Dag, DagStatus, Graph, NodeState
-from roost.wire.steps import Action
+from roost.wire.steps import Action, Answer
 from roost.wire.tracking import ClusterState
 
 _UNREAD = Dag((), "")
@@ -25,6 +25,7 @@ class Run:
         # Steps that the shadow has not answered, and those of them that it has yet to be sent.
         self.unanswered = {serial for serial, step in workflow.steps.items() if not step.cluster}
         self.unsent: list[int] = []
+        self.unconfirmed: dict[int, Answer] = {}
         # The latest word on each step's cluster, and the sums over nodes' jobs.
         self.jobs: dict[int, ClusterState] = {}
         self.idle = self.running = self.held = 0
@@ -46,7 +47,7 @@ class Run:
 
     @property
     def status(self) -> DagStatus:
-        if verdict := self.workflow.verdict:
+        if (verdict := self.workflow.verdict) and verdict.status:
             return verdict.status
         return DagStatus.NODE_FAILED if self.frontier.counts[NodeState.ERROR] else DagStatus.OK
 
@@ -80,6 +81,7 @@ class Run:
         self.note_jobs(serial, None)
         self.desk.record(events.StepEnded(self.id, serial))
         self.unanswered.discard(serial)
+        self.unconfirmed.pop(serial, None)
         self.removing.discard(serial)
         self.frontier.step_ended(step)
 
@@ -130,6 +132,7 @@ class Run:
                 self.desk.tracked.append(step.cluster)
             if step.fate:
                 self.withdraw(serial, step.fate)
+        self.desk.tracked += [answer.cluster for answer in self.unconfirmed.values()]
         self.keep_back(list(self.workflow.steps.values()))
 
     def keep_back(self, steps: list[Step]) -> None:

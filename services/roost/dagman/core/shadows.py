@@ -40,16 +40,16 @@ class Shadows:
 
     def present(self, address: Address, briefed: list[int], now: float) -> list[Run]:
         """Returns the runs that have steps to send again."""
-        self.heard(address, now)
         shadow = self._shadows[address]
         shadow.briefed = set(briefed)
+        self.heard(address, now)
         for run in shadow.runs.values():
             run.unsent = sorted(run.unanswered)
         return [run for run in shadow.runs.values() if run.unsent]
 
     def heard(self, address: Address, now: float) -> None:
-        shadow = self._shadows[address]
-        shadow.call_at, shadow.calls = now + _PATIENCE_SECONDS, 0
+        if (shadow := self._shadows[address]).briefed is not None:
+            shadow.call_at, shadow.calls = now + _PATIENCE_SECONDS, 0
 
     def is_away(self, address: Address) -> bool:
         return self._shadows[address].calls > 1

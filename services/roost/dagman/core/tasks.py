@@ -41,6 +41,7 @@ def task_for(run: Run, serial: int) -> Task:
         _progress(run, state.retries),
         node,
         parents=list(islice(run.graph.parents_of(node), _MOST_PARENTS)) if action is Action.JOB else [],
+        is_parent=bool(run.graph.feeds[node]),
         least_memory_mb=state.least_memory_mb,
         afresh=state.afresh,
         outcome=Outcome(cluster=_cluster_of(run, node), exit_codes=(None,))
