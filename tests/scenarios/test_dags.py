@@ -265,6 +265,17 @@ def test_what_cannot_run_fails_with_its_cause(dags):
     assert "bad.dag:2" in dags.roost("dag", "submit", "bad.dag", code=1).stderr
 
 
+def test_waiting_tells_of_trouble_in_a_sub_dag(dags):
+    dags.write(
+        "low.dag", 'JOB bad step.sub\nJOB huge step.sub\nVARS bad codes="4"\nVARS huge request_cpus="999"'
+    )
+    waiting = dags.spawn("wait", dag := submit(dags, "SUBDAG EXTERNAL low low.dag"))
+    said = waiting.stderr.readline() + waiting.stderr.readline()
+    dags.sdk.remove(dag)
+    assert "(low.dag), node bad failed" in said and "999" in said
+    assert "removed" in waiting.communicate()[0] and waiting.returncode == 1
+
+
 def test_a_dag_cannot_be_submitted_while_it_runs(dags):
     dag = submit(dags, "JOB W wait.sub")
     dags.pid("W")

@@ -92,7 +92,8 @@ class _Tree:
         rows += [(f"{name:<{width}}  {self._headline(sub)}", sub) for name, sub in below.items()]
         if dag.id in self._nodes and (hidden := dag.nodes.total - len(nodes)) > 0:
             rows.append((f"and {hidden:,} more nodes; --nodes lists them", None))
-        rows += [(f"! {text}", None) for text in dag.problems if not (nodes and text.startswith("node "))]
+        shown = ("in sub-DAG ", "node ") if nodes else ("in sub-DAG ",)
+        rows += [(f"! {text}", None) for text in dag.problems if not text.startswith(shown)]
         for number, (text, sub) in enumerate(rows, 1):
             last = number == len(rows)
             yield f"{indent}{'└─' if last else '├─'} {text}"

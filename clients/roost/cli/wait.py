@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 
 import msgspec
 
@@ -11,17 +12,19 @@ from roost.cli.connection import with_pool
 from roost.cli.dagstatus import node_counts
 from roost.cli.options import add_selection, chosen, parser_for, seconds
 from roost.cli.output import plain, print_json, tell
-from roost.client.dags import dags
+from roost.client.dags import dag_nodes, dags
 from roost.client.pool import AsyncPool
 from roost.client.targets import Ids, target
 from roost.formats.units import counted, duration
-from roost.wire.errors import UnreachableError
+from roost.wire.errors import RefusedError, UnreachableError
 from roost.wire.queue import Progress
 from roost.wire.tracking import WORKFLOW_ATTRIBUTE
 from roost.wire.workflows import DagSummary
 
 _STATES = ("succeeded", "failed", "held", "removed", "running", "idle")
 _LOOK_SECONDS = 0.25
+_LOOKS_PER_CHECK = 4
+_NODES_CHECKED = 20
 
 
 def wait_command(arguments: list[str]) -> int:
@@ -69,8 +72,10 @@ async def wait_for_dag(pool: AsyncPool, cluster: int, as_json: bool, timeout: fl
         return None
 
     async def watch(show: Callable[[int, int, str], None]) -> None:
-        while True:
+        for looks in count(1):
             await asyncio.sleep(_LOOK_SECONDS)
+            if looks % _LOOKS_PER_CHECK == 0:
+                warn(Progress(obstacles=await _unmatched(pool, cluster)))
             if dag := await look():
                 warn(Progress(obstacles=[] if dag.finished else dag.problems))
                 show(dag.nodes.done, dag.nodes.total, node_counts(dag.nodes))
@@ -98,6 +103,17 @@ async def wait_for_dag(pool: AsyncPool, cluster: int, as_json: bool, timeout: fl
     if dag.rescue_file and not dag.ok:
         tell(f"Submitting it again goes on from {dag.rescue_file}.")
     return 0 if progress.ok else 1
+
+
+async def _unmatched(pool: AsyncPool, cluster: int) -> list[str]:
+    """Why the idle jobs of a DAG, or of its sub-DAGs, could never start."""
+    with suppress(UnreachableError, RefusedError):
+        for dag in await dags(pool, cluster, tree=True):
+            if dag.idle and not dag.running:
+                nodes = await dag_nodes(pool, dag.id, states=["queued"], limit=_NODES_CHECKED)
+                idle = [node.cluster for node in nodes if node.idle and node.cluster]
+                return (await pool.progress(idle)).obstacles if idle else []
+    return []
 
 
 async def matching_ids(pool: AsyncPool, ids: list[str] | None, constraint: str | None) -> list[str]:
@@ -147,4 +163,4 @@ def conclude(progress: Progress, quiet: bool) -> int:
 
 
 def _counts(progress: Progress) -> str:
-    return ", ".join(f"{count:,} {state}" for state in _STATES if (count := getattr(progress, state)))
+    return ", ".join(f"{jobs:,} {state}" for state in _STATES if (jobs := getattr(progress, state)))

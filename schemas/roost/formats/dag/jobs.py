@@ -85,6 +85,8 @@ def _imposed(dag: Dag, node: int, progress: Progress) -> dict[str, str]:
 
 def missing_files(dag: Dag) -> Iterator[str]:
     """Warnings, not errors: an earlier node or a PRE script may yet write them."""
+    if not dag.nodes:
+        yield f"{dag.files[0]} has no nodes"
     needed: dict[tuple[str, str], tuple[str, str]] = {}
     for number, node in {node.rules: node for node in reversed(dag.nodes)}.items():
         rules = dag.rules[number]

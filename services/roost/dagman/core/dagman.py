@@ -5,6 +5,7 @@ from heapq import heappop, heappush
 
 from roost.dagman.core import advancing, events, results, views
 from roost.dagman.core.desk import Desk
+from roost.dagman.core.portrait import file_of
 from roost.dagman.core.rerun import rerun, take_over
 from roost.dagman.core.run import Run
 from roost.dagman.core.shadows import Shadows
@@ -252,4 +253,4 @@ class Dagman:
 
 
 def _file_of(workflow: Workflow) -> tuple[Address, str]:
-    return workflow.shadow, os.path.normpath(os.path.join(workflow.text("Iwd"), views.file_of(workflow)))
+    return workflow.shadow, os.path.normpath(os.path.join(workflow.text("Iwd"), file_of(workflow)))
