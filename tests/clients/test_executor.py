@@ -117,3 +117,21 @@ def test_calls_ride_out_the_loss_of_the_bus_and_the_schedd(executor, shared):
         for role in ("nats", "schedd"):
             shared.kill(role)
         assert list(results) == [n * n for n in range(60)]
+
+
+def test_max_workers_bounds_the_calls_in_the_queue(executor):
+    def span(_):
+        began = time.time()
+        time.sleep(0.1)
+        return began, time.time()
+
+    with executor(max_workers=1) as calls:
+        times = [moment for pair in calls.map(span, range(3)) for moment in pair]
+    assert times == sorted(times)
+
+
+def test_it_warns_when_no_machine_could_run_the_calls(executor, recwarn):
+    with executor(request_cpus=999) as calls:
+        future = calls.submit(abs, 1)
+        until(lambda: any("No machine" in str(warning.message) for warning in recwarn))
+        assert future.cancel()

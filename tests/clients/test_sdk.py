@@ -99,6 +99,11 @@ def test_keywords_have_the_last_word_over_a_file(sdk, shared):
         sdk.submit(path, arguments="a\nqueue")
 
 
+def test_a_misspelt_keyword_is_a_warning(sdk):
+    with pytest.warns(UserWarning, match="did you mean arguments"):
+        sdk.submit(executable="/bin/true", argumnets="x")
+
+
 def test_a_handle_controls_its_jobs(sdk, shared):
     job = sdk.submit(executable="waiter", arguments="$(Cluster).$(Process)", count=2, hold=True)
     first, last = job

@@ -11,7 +11,9 @@ import shutil
 import sys
 import tempfile
 import threading
+import warnings
 import zipfile
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from contextlib import suppress
@@ -55,6 +57,7 @@ class JobFuture(futures.Future[Result]):
 class Executor(futures.Executor):
     """Each call is a job, with these submit `commands`. Workers need the same minor version of `python`.
 
+    At most `max_workers` are in the queue at once.
     Calls and results wait in a temporary folder in `folder`, which must be shared if your jobs' files are.
     """
 
@@ -63,12 +66,16 @@ class Executor(futures.Executor):
         home: str | Path | None = None,
         *,
         start: bool = False,
+        max_workers: int | None = None,
         python: str = sys.executable,
         folder: str | Path = ".",
         **commands: Any,
     ) -> None:
         if taken := _OWN_COMMANDS.intersection(map(str.lower, commands)):
             raise RefusedError(f"an Executor sets {min(taken)} itself")
+        if max_workers is not None and max_workers < 1:
+            raise ValueError("max_workers must be at least 1")
+        self._most_queued = max_workers or sys.maxsize
         self._pool = AsyncPool(home, start=start)
         self._folder = Path(tempfile.mkdtemp(prefix=".roost-calls-", dir=folder)).absolute()
         stem = f"{escape(str(self._folder))}/$(Item)"
@@ -80,13 +87,14 @@ class Executor(futures.Executor):
         self._lock = threading.Lock()
         self._open: dict[JobFuture[Any], int] = {}
         self._accepting = True
-        self._unsent: list[JobFuture[Any]] = []
+        self._unsent: deque[JobFuture[Any]] = deque()
         self._queued: dict[JobId, JobFuture[Any]] = {}
         self._unwanted: list[JobId] = []
         self._work = asyncio.Event()
         # Held while jobs are submitted, so that no event is read before its job is known.
         self._turn = asyncio.Lock()
         self._broken: BaseException | None = None
+        self._warned = False
         self._thread = LoopThread()
         try:
             _pack(self._folder / "python-call", python)
@@ -193,7 +201,10 @@ class Executor(futures.Executor):
         while await self._work.wait():
             self._work.clear()
             async with self._turn:
-                batch, self._unsent = [f for f in self._unsent if f in self._open], []
+                batch: list[JobFuture[Any]] = []
+                while self._unsent and len(self._queued) + len(batch) < self._most_queued:
+                    if (future := self._unsent.popleft()) in self._open:
+                        batch.append(future)
                 if batch:
                     await self._queue(batch)
                 await self._remove_unwanted()
@@ -211,6 +222,11 @@ class Executor(futures.Executor):
                 self._queued[future.job] = future
             else:
                 self._unwanted.append(future.job)
+        if not self._warned:
+            # Every cluster is described alike, so the first speaks for all.
+            self._warned = True
+            for text in [*queued.warnings, *await self._pool.obstacles(queued)]:
+                warnings.warn(text, stacklevel=1)
 
     async def _remove_unwanted(self) -> None:
         if jobs := self._unwanted[:]:
@@ -270,7 +286,7 @@ class Executor(futures.Executor):
             number = self._open.pop(future)
         if future.job and self._queued.pop(future.job, None) and remove:
             self._unwanted.append(future.job)
-            self._work.set()
+        self._work.set()
         for suffix in () if remove else ("call", "result", "error"):
             (self._folder / f"{number}.{suffix}").unlink(missing_ok=True)
 

@@ -11,6 +11,7 @@ from roost.wire.queue import Controlled, Progress, Story, Target
 
 if TYPE_CHECKING:
     from roost.client.pool import AsyncPool
+    from roost.client.visits import Stream
 
 
 class JobFailedError(RoostError):
@@ -81,6 +82,10 @@ class AsyncJob(Handle):
         if found := await self[0].ads(attributes):
             return found[0]
         raise RefusedError(f"there is no job {self}")
+
+    async def output(self, stream: "Stream" = "stdout", *, last: int | None = None) -> bytes:
+        """What its first job has written so far, or the `last` bytes of that."""
+        return await self._pool.output(self, stream, last=last)
 
     async def why(self) -> list[Story]:
         return await self._pool.why(self)

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
+from warnings import warn
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from roost.client import events as _events
 from roost.client import membership as _membership
 from roost.client import overview as _overview
 from roost.client import upkeep as _upkeep
+from roost.client import visits as _visits
 from roost.client.administration import Administration
 from roost.client.control import JobControl
 from roost.client.handles import AsyncJob
@@ -82,6 +84,8 @@ class AsyncPool(JobControl, Administration):
     halt_dag = _dags.halt_dag
     resume_dag = _dags.resume_dag
     rerun_dag = _dags.rerun_dag
+    output = _visits.output
+    follow_output = _visits.follow_output
     machines = _overview.machines
     machines_set_aside = _upkeep.machines_set_aside
     extend_leases = _upkeep.extend_leases
@@ -129,6 +133,9 @@ class AsyncPool(JobControl, Administration):
                 text = error.object[max(0, error.start - 30) : error.end + 30]
                 raise RefusedError(f"a job's text must be UTF-8, and this is not: {text!a}") from None
             if reply.jobs:
+                # Python would not let a misspelt keyword pass in silence.
+                for text in warnings if commands else ():
+                    warn(text, stacklevel=2)
                 return AsyncJob(self, Target(reply.cluster), reply.jobs, warnings + reply.warnings)
 
     async def rerun(self, job: OneId, *, failed: bool = False) -> AsyncJob:

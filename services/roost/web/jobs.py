@@ -1,12 +1,15 @@
 """The pages about jobs: a batch, one job, and history."""
 
+import asyncio
+import re
 import time
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from roost.classad import ClassAd, format_ad
-from roost.client import AsyncPool, RefusedError
+from roost.client import AsyncPool, RefusedError, RoostError
 from roost.client.overview import standings
 from roost.client.targets import target
+from roost.client.visits import Stream, stream_path
 from roost.web.dags import Drawings, dag_page
 from roost.web.rendering import PAGE_ROWS, Visit
 
@@ -37,12 +40,20 @@ _STATES = {
 _SEARCH_SECONDS = 1.0
 _OUTPUT_BYTES = 32 * 1024
 _OUTPUT_SECONDS = 4
+# Colours, and what a progress bar has since written over.
+_TERMINAL_NOISE = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]|(?<![^\r\n])[^\r\n]*+\r(?=[^\n])")
 
 
 class Listing(NamedTuple):
     ads: list[ClassAd]
     cursor: int | None
     error: str = ""
+
+
+class Output(NamedTuple):
+    stream: Stream
+    text: str
+    note: str
 
 
 async def batch(visit: Visit, drawings: Drawings) -> str:
@@ -117,5 +128,24 @@ async def _listing(
     return Listing(ads, None if len(ads) == most else cursor)
 
 
-async def _outputs(pool: AsyncPool, name: str, ad: ClassAd) -> dict[str, str]:
-    return {}
+async def _outputs(pool: AsyncPool, name: str, ad: ClassAd) -> list[Output]:
+    # A job names its own files, so an admin's dashboard must not open those of another user.
+    if ad["Owner"] != (await pool.session.connect()).address.name or not ad.get("NumJobStarts"):
+        return []
+    streams: list[Stream] = [stream for stream in get_args(Stream) if stream_path(ad, stream)]
+    if not streams:
+        return [Output("stdout", "", "It keeps none; its submit file would need output = FILE.")]
+    return await asyncio.gather(*(_output(pool, name, stream) for stream in streams))
+
+
+async def _output(pool: AsyncPool, name: str, stream: Stream) -> Output:
+    try:
+        tail = await asyncio.wait_for(pool.output(name, stream, last=_OUTPUT_BYTES), _OUTPUT_SECONDS)
+    except (RoostError, OSError) as error:
+        return Output(stream, "", f"It cannot be read: {str(error) or 'its worker does not answer'}")
+    note = (
+        "Nothing."
+        if not tail
+        else f"The end of it; roost logs {name} has all." * (len(tail) >= _OUTPUT_BYTES)
+    )
+    return Output(stream, _TERMINAL_NOISE.sub("", tail.decode(errors="replace")), note)

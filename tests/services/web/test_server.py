@@ -117,6 +117,15 @@ def test_whatever_a_user_puts_in_a_job_stays_text(web, shared):
         assert "&lt;img" in page and "<img" not in page, path
 
 
+def test_a_job_shows_the_end_of_its_output_as_a_terminal_would(web, shared):
+    shared.script(
+        "noisy", r"seq 100000; printf '10%%\r\033[32m99%%\033[0m\r\n\377'; echo oops >&2; exec sleep 999"
+    )
+    job = shared.submit("noisy", output="noisy.out", error="noisy.err", should_transfer_files="yes")
+    page = until(lambda: "<pre>oops" in (page := web.page(f"/job/{job}.0")) and page)
+    assert "\n100000\n99%\r\n\ufffd</pre>" in page and "\n50000\n" not in page
+
+
 def test_large_lists_come_in_pages(web, shared):
     cluster = shared.waiters(4100, hold=True)
     first = web.page(f"/batch/{cluster}")
@@ -174,16 +183,15 @@ def test_it_serves_https(shared):
 def test_an_ordinary_users_dashboard_has_only_their_rights(pool, tmp_path):
     pool.roost("up", "--detach", "--listen", f"127.0.0.1:{free_port()}")
     secret = {"batch_name": "secret", "my_Note": '"secret"', "output": "secret.out"}
-    done = pool.submit("/bin/echo", 2, arguments="secret", **secret)
-    pool.sdk.wait(done)
-    running = pool.running_waiter(**secret)
+    done, held = (pool.submit("/bin/echo", 2, arguments="secret", hold=True, **secret) for _ in range(2))
+    pool.sdk.remove(done, reason="secret")
     pool.write("secret.dag", "JOB secret {\nexecutable = /bin/sleep\narguments = 999\n}\n")
     dag = pool.json("dag", "submit", "secret.dag")["cluster"]
     member, machine = RealPool(tmp_path / "member"), pool.sdk.machines()[0].name
     try:
         member.roost("join", "--no-start", input=pool.sdk.add_user("nobody"))
         with Dashboard(member) as web:
-            batches = (f"/batch/{cluster}" for cluster in (done, running, dag))
+            batches = (f"/batch/{cluster}" for cluster in (done, held, dag))
             for path in (
                 "/",
                 "/history",
@@ -195,8 +203,8 @@ def test_an_ordinary_users_dashboard_has_only_their_rights(pool, tmp_path):
             ):
                 assert "secret" not in (page := web.page(path)) and "<button" not in page, path
             assert web.page(f"/batch/{done}").count('<tr id="job-') == 2
-            assert web.ask("/do/remove", {"target": running})[0] in (400, 409)
+            assert web.ask("/do/remove", {"target": str(held)})[0] in (400, 409)
             assert web.ask("/do/drain", {"target": machine})[0] == 400
-        assert pool.ad(running)["JobStatus"] == 2
+        assert pool.sdk.progress(held).held == 2
     finally:
         member.close()
