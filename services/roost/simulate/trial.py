@@ -24,6 +24,8 @@ def simulate(request: Simulate, progress: Callable[[str, int, int], None] = lamb
     workload = _workload(request, left_out)
     if "recorded" in request.policies and request.load != 1:
         raise RefusedError("the recorded waits hold only for the recorded load, so leave out --load")
+    if "recorded" in request.policies and all(job.recorded_wait is None for job in workload.jobs):
+        raise RefusedError("this trace records no waits, so the policy `recorded` has nothing to show")
     # Whatever can go wrong does so before the long part.
     policies = {n: read_policy(n, workload.machines) for n in request.policies if n not in _YARDSTICKS}
     if request.plot:
