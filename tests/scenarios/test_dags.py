@@ -6,6 +6,7 @@ import random
 import signal
 from collections import Counter
 from contextlib import chdir
+from functools import partial
 
 import pytest
 
@@ -328,3 +329,27 @@ def test_no_node_is_repeated_or_skipped_whatever_is_killed(pool, rounds):
     assert Counter(trace(pool)) == expected
     rungs = [int(name.lstrip("abcpost")) for name in trace(pool)]
     assert rungs == sorted(rungs)
+
+
+@pytest.mark.slow
+def test_a_dag_completes_however_it_is_steered(pool):
+    prepare(pool.up(cpus=3))
+    dag, expected = ladder(pool, 150)
+    sdk = pool.sdk
+    pairs = [
+        (sdk.hold, sdk.release),
+        (sdk.suspend, sdk.resume),
+        (partial(sdk.suspend, lend=True), sdk.resume),
+        (sdk.halt_dag, sdk.resume_dag),
+    ]
+    until(lambda: sdk.dags(dag))
+    for _ in range(25):
+        orders, undoings = zip(*random.sample(pairs, random.randint(1, 3)), strict=True)
+        seen = len(trace(pool))
+        for order in (*orders, *random.sample(undoings, len(undoings))):
+            order(dag)
+        until(lambda seen=seen: len(trace(pool)) > seen)
+    assert succeeds(pool, dag)
+    # A hold vacates, so a node may have begun twice.
+    assert set(trace(pool)) == set(expected)
+    assert not any(node.retries for node in sdk.dag_nodes(dag))

@@ -38,10 +38,19 @@ def submit_command(arguments: list[str]) -> int:
         "-queue", "--queue", metavar="ARGS", help="the queue statement, for a file that has none"
     )
     parser.add_argument("-file", "--file", help="the file, if its name has = in it")
+    parser.add_argument(
+        "-i", "--interactive", action="store_true", help="open a shell in the job, in place of its program"
+    )
     parser.add_argument("--key", help="submitting again with the same key queues nothing more")
     options = parser.parse_intermixed_args(arguments)
     files = [options.file] if options.file else []
     files += [word for word in options.words if "=" not in word]
+    if options.interactive and len(files) <= 1 and not options.dry_run:
+        if len(options.words) + bool(options.file) > len(files) or options.append or options.queue:
+            parser.error("--interactive takes only a submit file")
+        from roost.cli.shell import interactive_job
+
+        return interactive_job(files[0] if files else None, {})
     if len(files) != 1:
         parser.error("give one submit file")
 
