@@ -84,7 +84,7 @@ class RealPool:
         feed = {"stdin": subprocess.DEVNULL} if input is None else {"input": input}
         command = [*self.prefix, ROOST, *map(str, arguments)]
         done = subprocess.run(
-            command, cwd=self.work, env=self.environment, capture_output=True, text=True, **feed
+            command, cwd=self.work, env=self.environment, capture_output=True, text=True, timeout=150, **feed
         )
         assert "Traceback" not in done.stderr, done.stderr
         return done

@@ -16,11 +16,14 @@ import struct
 from contextlib import suppress
 from typing import Any
 
+from nats.aio import client
 from nats.aio.client import Client
 from nats.protocol import parser
 
 parser.MSG_RE = re.compile(rb"\AMSG +(\S+) +(\d+) +((\S+) +)?(\d+)\r\n")
 parser.HMSG_RE = re.compile(rb"\AHMSG +(\S+) +(\d+) +((\S+) +)?(\d+) +(\d+)\r\n")
+# It would read a file transfer 32 kB at a time.
+client.DEFAULT_BUFFER_SIZE = 1 << 19
 
 # nats-py upgrades a stream to TLS behind asyncio's back, which then complains of each orderly close.
 logging.getLogger("asyncio").addFilter(lambda record: "eof_received() has no effect" not in str(record.msg))

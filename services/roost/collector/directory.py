@@ -1,10 +1,12 @@
 """The latest ad of every slot, and the answers to queries on them."""
 
-from roost.classad import ClassAd, Expr, ParseError, evaluate, is_true, parse, references
+from roost.classad import ClassAd, Expr, ParseError, effort, evaluate, is_true, parse, references
 from roost.wire.addresses import is_local_machine
 from roost.wire.jobs import Attributes
 from roost.wire.machines import ABSENT_SECONDS, Advertise, ListSlots, SlotList
 from roost.wire.message import Refusal
+
+MAX_CONSTRAINT_STEPS = 10_000_000
 
 
 class Directory:
@@ -34,13 +36,16 @@ class Directory:
             return Refusal(f"the constraint is not a ClassAd expression: {error}")
         names = None if selection.names is None else {name.rpartition("@")[2] for name in selection.names}
         keys = None if request.attributes is None else {name.lower() for name in request.attributes}
-        found = []
+        found, allowed = [], effort() + MAX_CONSTRAINT_STEPS
         for name, (_, advert) in sorted(self._machines.items()):
             if names is not None and name not in names:
                 continue
             slots = advert.slots
             if isinstance(constraint, Expr):
-                slots = [slot for slot in slots if is_true(evaluate(constraint, ClassAd(advert.ad | slot)))]
+                affordable = (slot for slot in slots if effort() <= allowed)
+                slots = [s for s in affordable if is_true(evaluate(constraint, ClassAd(advert.ad | s)))]
+                if effort() > allowed:
+                    return Refusal("the constraint takes too much work for so many slots; simplify it")
             if slots and (isinstance(constraint, Expr) or is_true(constraint)):
                 found.append(
                     Advertise(advert.ad, slots) if keys is None else _projected(advert.ad, slots, keys)

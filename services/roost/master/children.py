@@ -143,6 +143,8 @@ class BusChild(Child):
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
+            # It holds little, and spends much of a file transfer collecting garbage otherwise.
+            env={"GOGC": "400", **os.environ},
             pass_fds=[self._lock],
             start_new_session=True,
             preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
