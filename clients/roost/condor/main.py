@@ -18,7 +18,7 @@ COMMANDS = {
     **dict.fromkeys(("rm", "hold", "release", "suspend", "continue", "vacate_job"), "control"),
     **dict.fromkeys(("prio", "qedit"), "edit"),
     **dict.fromkeys(("drain", "off", "on", "reconfig", "reschedule"), "admin"),
-    "who": "running",
+    **dict.fromkeys(("who", "tail", "ssh_to_job"), "running"),
     "config_val": "config",
     "version": "version",
 }

@@ -32,6 +32,7 @@ _FLAGS = {
     "dry|-run FILE": "write the ads there, or to stdout for -, and queue nothing",
     "max|jobs N": "refuse a file that makes more jobs",
     "sin|gle-cluster": "a file makes one cluster in any case",
+    "i|nteractive": "run a shell in the place of the job's program",
     **THIS_POOL,
 }
 _LOG_SECONDS = 30
@@ -39,6 +40,8 @@ _LOG_SECONDS = 30
 
 def submit_command(arguments: list[str]) -> int:
     line = CommandLine("condor_submit [FLAG]... [NAME=VALUE]... [FILE]...", _FLAGS, arguments)
+    if "interactive" in line:
+        return _interactive(line)
     style, dry_file = line.choice("terse", "verbose"), line.value("dry-run")
     try:
         descriptions = _read(line)
@@ -91,6 +94,19 @@ async def until_logged(pool: "AsyncPool", cluster: int) -> None:
         if (await pool.session.ask(SCHEDD, request, Progress, _LOG_SECONDS + 2)).settled:
             return
     tell(f"WARNING: cluster {cluster} is queued, but its log has not been written yet")
+
+
+def _interactive(line: CommandLine) -> int:
+    from roost.cli.shell import interactive_job
+
+    files = line.values("file") + [word for word in line.words if "=" not in word]
+    settings = [word.partition("=") for word in line.words + line.values("append") if word not in files]
+    others = {flag.name for flag in line.given} - {"interactive", "append", "file", "name", "pool"}
+    if others or files[1:] or not all(equals for _, equals, _ in settings):
+        raise line.misuse("-interactive takes at most one file, and NAME=VALUE lines")
+    return interactive_job(
+        files[0] if files else None, {name.strip(): text.strip() for name, _, text in settings}
+    )
 
 
 def _read(line: CommandLine) -> list[Description]:

@@ -159,6 +159,9 @@ def test_a_dag_leaves_its_side_files_and_a_hold_spares_its_nodes(sh):
     assert re.search(rf" {dag}\.0 +{USER} .*\n.* \|-1 ", sh("condor_q -dag -nobatch"))
     until(lambda: re.search(rf"w\.dag\+{dag} +\S+ +\S+ +_ +1 +_ +2 ", sh("condor_q")))
 
+    sh(f"condor_suspend {dag}")
+    assert is_stopped(pid)
+    sh(f"condor_continue {dag}")
     assert f"`roost hold {dag}`" in sh.run(f"condor_hold {dag}").stderr
     assert sh("condor_q -af JobStatus") == "5\n2\n" and is_alive(pid)
     pool.finish("1")
@@ -208,3 +211,21 @@ def test_a_user_sees_their_own_jobs_and_little_of_anyone_elses(two_users):
     assert "another user's" in erin.fails("condor_qedit 1 N 1")
     erin("condor_rm -all && condor_wait mine.log")
     assert admin("condor_q -af ClusterId") == "1\n"
+
+
+def test_a_running_job_can_be_read_and_visited(sh):
+    sh.pool.script(
+        "talk", "echo one; echo oops >&2; echo 42 > note; until [ -e stop ]; do sleep .05; done; echo two"
+    )
+    sh.pool.roost("queue", "pause")
+    job = sh.submit("executable = talk\nshould_transfer_files = yes\noutput = talk.out\nerror = talk.err")
+    assert "not running" in sh.fails(f"condor_tail {job}") and "not running" in sh.fails(
+        f"condor_ssh_to_job {job}"
+    )
+    sh.pool.roost("queue", "resume")
+    until(lambda: sh(f"condor_tail -auto-retry -stderr {job}.0 note") == "one\noops\n42\n")
+    assert sh(f"condor_tail -no-stdout -maxbytes 2 {job} note") == "2\n"
+    assert sh.run(f"condor_ssh_to_job {job}.0 cat -u note - '; exit 3'", 3, input="in").stdout == "42\nin"
+    follow = f"condor_tail -f {job} | (head -c4; : | condor_ssh_to_job {job}.0.0 touch stop; cat)"
+    assert sh(follow) == "one\ntwo\n"
+    assert sh.run("condor_submit -i request_cpus=2", input="echo $OMP_NUM_THREADS").stdout == "2\n"

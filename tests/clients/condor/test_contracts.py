@@ -60,6 +60,26 @@ def test_law_submits_a_list_and_finds_each_job_in_the_queue_or_history(sh):
     sh.run(f"condor_rm {cluster}.1 {cluster}.2")
 
 
+def test_batchspawner_submits_on_stdin_and_learns_the_host(sh):
+    (home := sh.pool.work / "home").mkdir()
+    out = sh(
+        "condor_submit",
+        input="\nExecutable = /bin/sh\nRequestMemory = 4gb\nRequestCpus = 1\n"
+        "Arguments = \"-c 'pwd; exec sleep 1000'\"\n"
+        f"Remote_Initialdir = {home}\nOutput = {home}/.jupyterhub.condor.out\n"
+        f"Error = {home}/.jupyterhub.condor.err\nShouldTransferFiles = False\nGetEnv = True\n\nQueue\n",
+    )
+    cluster = re.search(r".*submitted to cluster ([0-9]+)", out)[1]
+    query = rf'condor_q {cluster} -format "%s, " JobStatus -format "%s" RemoteHost -format "\n" True'
+    output = home / ".jupyterhub.condor.out"
+    until(lambda: output.exists() and output.read_text() == f"{home}\n")
+    assert re.search(r"^\w*, .*@([^ ]*)", state := sh(query))[1].strip() == sh.pool.sdk.slots()[0]["Machine"]
+    assert state.startswith("2,")
+    sh(f"condor_rm {cluster}")
+    until(lambda: not sh.pool.sdk.jobs())
+    assert sh(query) == ""
+
+
 def test_b2luigi_finds_its_ids_and_reads_json(sh):
     out = sh("condor_submit", input="executable = /bin/false\nlog = b2.log\nJobBatchName = task\nqueue 1")
     (cluster,) = re.findall(r"([0-9]+)\.", out)

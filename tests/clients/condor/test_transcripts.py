@@ -193,7 +193,7 @@ def story(log):
     log = re.sub(r"(?ms)^0(06|40) .*?^\.\.\.\n", "", log)
     log = re.sub(r"(?m)^\t   (GPUs|Time).*\n|^\tReason: .*\n|(?<=^\t   Cpus) .*", "", log)
     # Addresses, paths and reasons.
-    log = re.sub(r'<.*>|".*"|(?m:^\t(STARTER|Transfer|cannot).*\n)|(?<=Code )1[23]', "", log)
+    log = re.sub(r'<.*>|".*"|(?m:^\t.*absent\.txt.*\n)|(?<=Code )1[23]', "", log)
     return re.findall(r"(?m)^\d{3}", log), shape(log)
 
 
