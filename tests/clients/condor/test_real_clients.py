@@ -82,7 +82,8 @@ def test_makeflow_runs_rules_in_sandboxes(sh):
         "CORES=1\nMEMORY=100\nDISK=10\n\nsorted: words\n\tsort words > sorted\n\n"
         "loud: words\n\ttr a-z A-Z < words > loud\n\nboth: sorted loud\n\tcat sorted loud > both\n",
     )
-    sh.run("makeflow -T condor flow.mf")
+    # Debian's build starts MPI, which would listen on every interface.
+    sh.run("makeflow -T condor flow.mf", OMPI_MCA_ess_singleton_isolated="1", OMPI_MCA_btl="self")
     assert (sh.pool.work / "both").read_text() == "a\nb\nB\nA\n"
     assert outcomes(sh.pool) == [(4, 0)] * 3
 
