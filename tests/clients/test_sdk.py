@@ -104,6 +104,17 @@ def test_a_misspelt_keyword_is_a_warning(sdk):
         sdk.submit(executable="/bin/true", argumnets="x")
 
 
+def test_a_running_job_can_be_read_and_visited(sdk):
+    script = "echo $WORD; until test -e visited; do sleep 0.02; done; cat visited"
+    job = sdk.submit(["sh", "-c", script], environment={"WORD": "first"}, output="visit.out")
+    blocks = sdk.follow_output(job)
+    assert next(blocks) == job.output() == b"first\n"
+    done = sdk.shell(job, ["sh", "-c", "tee given; echo $WORD >&2; exit 3"], input=b"second")
+    assert (done.returncode, done.stdout, done.stderr) == (3, b"second", b"first\n")
+    Path("given").rename("visited")
+    assert b"".join(blocks) == b"second"
+
+
 def test_a_handle_controls_its_jobs(sdk, shared):
     job = sdk.submit(executable="waiter", arguments="$(Cluster).$(Process)", count=2, hold=True)
     first, last = job

@@ -200,6 +200,7 @@ class Pool(_Face[AsyncPool]):
     wait = _blocking(AsyncPool.wait)
     output = _blocking(AsyncPool.output)
     follow_output = _iterating(AsyncPool.follow_output)
+    shell = _blocking(AsyncPool.shell)
     obstacles = _blocking(AsyncPool.obstacles)
     why = _blocking(AsyncPool.why)
     hold = _blocking(AsyncPool.hold)

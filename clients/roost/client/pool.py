@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import TYPE_CHECKING, Any, Self
 from warnings import warn
 
@@ -31,6 +32,7 @@ from roost.wire.batches import Batches, ListBatches
 from roost.wire.errors import NoPoolError, RefusedError, UnreachableError
 from roost.wire.jobs import Attributes
 from roost.wire.queue import Accepted, Progress, Story, Target
+from roost.wire.visits import Said
 
 if TYPE_CHECKING:
     from roost.client.describing import Items, Jobs
@@ -267,6 +269,20 @@ class AsyncPool(JobControl, Administration):
                 on_progress(progress)
             if progress.settled or time.monotonic() >= deadline:
                 return progress
+
+    async def shell(
+        self, job: OneId, command: Sequence[str], *, input: bytes = b"", node: int = 0
+    ) -> CompletedProcess[bytes]:
+        """Runs a command beside a job of your own, in its folder and environment, once the job runs."""
+
+        async def typed() -> AsyncIterator[bytes]:
+            yield input
+
+        heard: list[Said] = []
+        visitor = _visits.Visitor(self, await _visits.until_launched(self, job), node)
+        code = await _visits.Shell(visitor).run(command, None, typed(), heard.append)
+        output, errors = b"".join(said.output for said in heard), b"".join(said.errors for said in heard)
+        return CompletedProcess(list(command), code, output, errors)
 
     async def obstacles(self, ids: Ids) -> list[str]:
         """Why some of these jobs could never start as things are, such as a clause that no machine meets."""

@@ -159,7 +159,9 @@ def test_metrics_follow_the_pool(web, shared):
 @pytest.mark.slow
 def test_it_outlives_its_pool_and_says_how_that_is(pool):
     assert "no pool" in pool.roost("web", "--port", 0, code=1).stderr.lower()
-    with Dashboard(pool.up()) as web:
+    pool.up().sdk.wait(pool.submit("/bin/sleep", arguments="0.5", accounting_group="earlier"))
+    with Dashboard(pool) as web:
+        until(lambda: "<b>earlier." in web.page("/users"))
         pool.roost("down")
         assert web.ask("/healthz") == (503, '{"schedd":false,"collector":false,"negotiator":false}')
         assert web.ask("/")[0] == 503 and samples(web)["roost_up", "schedd"] == 0
