@@ -24,7 +24,7 @@ def window_seconds(workload: Workload) -> float:
 
 
 def offered_load(workload: Workload) -> float:
-    return _work(workload) / (workload.cores * window_seconds(workload))
+    return _work(workload) / (workload.cores * max(workload.jobs[-1].submitted, 1.0))
 
 
 def figures(workload: Workload, outcome: Outcome) -> Figures:
