@@ -30,7 +30,7 @@ class RemotePool(RealPool):
         super().up(config=f"EXTRA_WORKERS = far\nSTART = false\n{config}")
         self.execute = self.work.parent / "execute"
         self.execute.mkdir()
-        self._settings = _SETTINGS | {"EXECUTE": self.execute} | settings
+        self.settings = _SETTINGS | {"EXECUTE": self.execute} | settings
         self._holder, self.inside = None, []
         if CAN_MOUNT:
             script = f"mount -t tmpfs -o ro none {shlex.quote(str(self.work))}"
@@ -45,7 +45,7 @@ class RemotePool(RealPool):
         return self
 
     def start_worker(self):
-        overrides = {name: str(value) for name, value in self._settings.items()}
+        overrides = {name: str(value) for name, value in self.settings.items()}
         settings = read_machine_settings(load_config(None, overrides=overrides, environ={}))
         login = (Home(self.home).data("startd", "far") / "credentials.json").read_bytes()
         self._lifeline, theirs = socket.socketpair()
@@ -69,8 +69,8 @@ class RemotePool(RealPool):
         usual |= {"output": "out", "error": "err"}
         return f"{self.sdk.submit(usual | commands, count=count).cluster}.0"
 
-    def settled(self, job):
-        self.sdk.wait(job, timeout=30)
+    def settled(self, job, seconds=30):
+        self.sdk.wait(job, timeout=seconds)
         return self.ad(job)
 
     def printed(self, script, **commands):

@@ -40,6 +40,22 @@ def test_if_needed_transfers_only_to_another_file_system_domain(far):
     assert far.ad(job)["JobStatus"] == 1
 
 
+@pytest.mark.parametrize(
+    ("mode", "commands", "sandboxed"),
+    [
+        (0o755, {"transfer_input_files": "program"}, False),
+        (0o644, {}, True),
+        (0o755, {"transfer_output_remaps": '"a = b"'}, True),
+        (0o755, {"transfer_input_files": "../near/program"}, True),
+    ],
+)
+def test_if_needed_also_transfers_what_would_go_wrong_in_place(far, mode, commands, sandboxed):
+    (program := far.script("../near/program", "pwd").resolve()).chmod(mode)
+    commands |= {"executable": program, "initialdir": program.parent, "+FileSystemDomain": '"far.example"'}
+    assert far.sdk.wait(far.sdk.submit(commands | {"output": "where"}).cluster).ok
+    assert far.read("../near/where").startswith(str(far.execute if sandboxed else program.parent))
+
+
 def test_the_executable_and_inputs_go_in_and_only_new_or_changed_files_come_back(far):
     script = f"#!/bin/sh\n{LIST}; echo more >> changed; echo new > new; mkdir sub; touch sub/ignored\n"
     given = {"bin/run.sh": script, "data/same": "same", "data/changed": "old "}

@@ -35,7 +35,7 @@ Reply = TypeVar("Reply", bound=Message)
 Stream = Literal["stdout", "stderr"]
 
 ATTRIBUTES = (
-    *("ClusterId", "ProcId", "JobStatus", "Iwd", "Out", "Err", "NumJobStarts", "HoldReason"),
+    *("ClusterId", "ProcId", "Owner", "JobStatus", "Iwd", "Out", "Err", "NumJobStarts", "HoldReason"),
     *("RemoteHost", "AllRemoteHosts", "JobPid", "WhenToTransferOutput", "SuccessCheckpointExitCode"),
 )
 _ASK_SECONDS = 10.0
@@ -192,7 +192,7 @@ class Visitor:
 async def until_launched(pool: "AsyncPool", job: OneId) -> ClassAd:
     """RefusedError once it is held or has finished."""
     pause = _SHORTEST_PAUSE_SECONDS / 4
-    while not is_launched(ad := await _ad_of(pool, job)):
+    while not is_launched(ad := await _ad_of(pool, job, owner_only=True)):
         if ad["JobStatus"] not in (JobStatus.IDLE, JobStatus.RUNNING):
             state = f"is held: {ad.get('HoldReason')}" if ad["JobStatus"] == JobStatus.HELD else "has ended"
             raise RefusedError(f"job {_id_of(ad)} {state}")
@@ -260,12 +260,17 @@ class Shell:
             await self._visitor.feed(self._session, offset, b"\x04" * is_terminal, end=not is_terminal)
 
 
-async def _ad_of(pool: "AsyncPool", job: OneId) -> ClassAd:
+async def _ad_of(pool: "AsyncPool", job: OneId, owner_only: bool = False) -> ClassAd:
     cluster, proc = target(job)
     name = f"{cluster}.{proc or 0}"
     ads = await pool.jobs(name, attributes=ATTRIBUTES) or await pool.history(name, attributes=ATTRIBUTES)
     if not ads:
         raise RefusedError(f"there is no job {name}")
+    # An admin sees where another's job keeps its files, and may be able to read them here.
+    if (owner_only or "Iwd" not in ads[0]) and ads[0]["Owner"] != (
+        await pool.session.connect()
+    ).address.account:
+        raise RefusedError(f"job {name} is {ads[0]['Owner']}'s")
     return ads[0]
 
 

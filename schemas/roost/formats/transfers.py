@@ -35,11 +35,16 @@ class MatchedJob:
         return found
 
     def text(self, key: str) -> str:
-        """With `$$()` filled in, or FormatError; empty unless the attribute is a string."""
-        found = self.value(key)
-        if not isinstance(found, str):
+        """With `$$()` filled in; empty unless the attribute is a string."""
+        found: Value | Expr | None = self.lookup(key)
+        if found is None:
             return ""
-        return expand_late(found, self, classad.ClassAd(self.machine_ad)) if LATE_MARKER in found else found
+        if not isinstance(found, str) and not isinstance(found := self.value(key), str):
+            return ""
+        return self.filled_in(found) if LATE_MARKER in found else found
+
+    def filled_in(self, text: str) -> str:
+        return expand_late(text, self, classad.ClassAd(self.machine_ad))
 
 
 class Transfers:

@@ -5,7 +5,8 @@ import errno
 import os
 import tempfile
 
-_syncfs = ctypes.CDLL(None, use_errno=True).syncfs
+_libc = ctypes.CDLL(None, use_errno=True)
+_SYNC_FILE_RANGE_WRITE = 2
 # With more than this free, a file system is not asked to prove it.
 _ROOMY_BYTES = 4 << 20
 _PROBE = bytes(1 << 16)
@@ -15,10 +16,15 @@ def sync_filesystem(folder: str) -> None:
     """One call in place of thousands of fsyncs."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        if _syncfs(descriptor):
+        if _libc.syncfs(descriptor):
             raise OSError(number := ctypes.get_errno(), os.strerror(number), folder)
     finally:
         os.close(descriptor)
+
+
+def start_writing_back(descriptor: int, offset: int, length: int) -> None:
+    """Without waiting, so that a later fsync finds little left to do."""
+    _libc.sync_file_range(descriptor, ctypes.c_int64(offset), ctypes.c_int64(length), _SYNC_FILE_RANGE_WRITE)
 
 
 def free_bytes(folder: str) -> int:

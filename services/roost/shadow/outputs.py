@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from roost.formats.transfers import cause_of, from_wire
-from roost.runtime.disks import sync_filesystem
+from roost.runtime.disks import start_writing_back, sync_filesystem
 from roost.runtime.files import sync_folder
 from roost.wire.transfer import BLOCK_BYTES, Deliver, Delivered, Finished, Output, Piece, Trouble, checksum_of
 
 # Beyond so many files, syncing their whole file system is quicker.
 _FSYNCS = 16
+_WRITE_BACK_BYTES = 32 << 20
 _OPENING = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
 os.umask(_UMASK := os.umask(0))
 
@@ -111,6 +112,8 @@ class OutputFiles:
             written = 0
             while written < len(piece.content):
                 written += os.pwrite(descriptor, memoryview(piece.content)[written:], piece.offset + written)
+            if piece.offset // _WRITE_BACK_BYTES != (piece.offset + written) // _WRITE_BACK_BYTES:
+                start_writing_back(descriptor, 0, piece.offset)
         finally:
             os.close(descriptor)
 

@@ -5,8 +5,6 @@ import errno
 import os
 import shutil
 import time
-from collections.abc import Coroutine
-from typing import Any
 
 import anyio
 
@@ -14,6 +12,7 @@ from roost.formats.errors import FormatError
 from roost.formats.settings.shadow import ShadowSettings
 from roost.formats.submit.values import url_scheme
 from roost.formats.transfers import MatchedJob, Transfers, cause_of, parts_of
+from roost.runtime.background import Background
 from roost.runtime.daemon import Daemon
 from roost.shadow.inputs import InputFiles
 from roost.shadow.outputs import OutputFiles
@@ -122,10 +121,10 @@ class TransferDesk:
         self._attempts: dict[AttemptId, _Attempt] = {}
         # For inputs and for outputs: those whose turn it is.
         self._turns: dict[bool, set[_Attempt]] = {True: set(), False: set()}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._background = Background(daemon.inbox)
 
     def take(self, machine: str, request: Carry, reply_to: str) -> None:
-        self._spawn(self._answer(machine, request, reply_to))
+        self._background.start(self._answer(machine, request, reply_to))
 
     async def run(self) -> None:
         """Clears up after attempts that have ended, and jobs that have left the queue."""
@@ -141,15 +140,6 @@ class TransferDesk:
                             await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
             except RoostError:
                 continue
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        def done(task: asyncio.Task[None]) -> None:
-            self._tasks.discard(task)
-            if not task.cancelled() and (error := task.exception()):
-                self._daemon.inbox.put(error)
-
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(done)
 
     async def _sweep_attempts(self) -> None:
         def is_idle(attempt: _Attempt) -> bool:

@@ -5,12 +5,12 @@ The startd opens no job's file, and passes file contents on without looking at t
 
 import asyncio
 import os
-from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
 
+from roost.runtime.background import Background
 from roost.runtime.daemon import Daemon
 from roost.startd.core.state import Attempt, Machine
 from roost.startd.starters import Starters
@@ -52,7 +52,7 @@ class Relay:
         self._machine = machine
         self._starters = starters
         self._streaming: set[tuple[AttemptId, str]] = set()
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._background = Background(daemon.inbox)
         self._server: asyncio.Server | None = None
 
     async def open(self) -> None:
@@ -66,26 +66,16 @@ class Relay:
     def close(self) -> None:
         if self._server:
             self._server.close()
-        for task in self._tasks:
-            task.cancel()
+        self._background.cancel()
 
     def visit(self, sender: Address, visit: Visit, reply_to: str) -> None:
-        self.spawn(self._visit(sender, visit, reply_to))
+        self._background.start(self._visit(sender, visit, reply_to))
 
     def stream(self, attempt: AttemptId, names: list[str]) -> None:
         for name in names:
             if (attempt, name) not in self._streaming:
                 self._streaming.add((attempt, name))
-                self.spawn(self._stream(attempt, name))
-
-    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        def done(task: asyncio.Task[None]) -> None:
-            self._tasks.discard(task)
-            if not task.cancelled() and (error := task.exception()):
-                self._daemon.inbox.put(error)
-
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(done)
+                self._background.start(self._stream(attempt, name))
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Answers go back in the order of the requests; an empty one says that the shadow gave none."""

@@ -11,6 +11,7 @@ import structlog
 
 from roost.formats.settings.machine import MachineSettings
 from roost.formats.settings.sources import account_name
+from roost.runtime.background import Background
 from roost.runtime.daemon import Daemon, Reconfigured
 from roost.runtime.files import replace_durably
 from roost.runtime.inbox import Inbox
@@ -65,6 +66,7 @@ async def serve(
         await startd.run()
     finally:
         startd.relay.close()
+        startd.background.cancel()
         await startd.cron.configure([])
 
 
@@ -72,6 +74,7 @@ class _Startd:
     def __init__(self, daemon: Daemon[MachineSettings], starters: Starters) -> None:
         self.daemon = daemon
         self.starters = starters
+        self.background = Background(daemon.inbox)
         self.cron = Cron(daemon.inbox)
         self.sensors = Sensors()
         self.standing_file = daemon.folder / "orders.json"
@@ -193,7 +196,7 @@ class _Startd:
                 raise item
 
     def in_background(self, work: Callable[..., None], *arguments: object) -> None:
-        self.relay.spawn(anyio.to_thread.run_sync(work, *arguments))
+        self.background.start(anyio.to_thread.run_sync(work, *arguments))
 
     async def reconfigure(self) -> None:
         if cause := self.choose_execute():
@@ -202,7 +205,7 @@ class _Startd:
         whole.configure(self.machine, settings, self.read(now), now)
         self.poll_at = min(self.poll_at, time.monotonic() + settings.polling_seconds)
         await self.cron.configure(settings.cron)
-        self.relay.spawn(self.equip_again())
+        self.background.start(self.equip_again())
 
     async def equip_again(self) -> None:
         await self.equip()

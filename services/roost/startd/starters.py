@@ -9,7 +9,6 @@ import subprocess
 import sys
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Coroutine
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -18,6 +17,7 @@ from typing import Any
 import msgspec
 import structlog
 
+from roost.runtime.background import Background
 from roost.runtime.inbox import Inbox
 from roost.startd import remains
 from roost.startd.core.state import Begin, Dismiss, Tell
@@ -121,7 +121,7 @@ class Starters:
         self._forking: Counter[str] = Counter()
         self._serials = count()
         self._template: tuple[subprocess.Popen[bytes], socket.socket] | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._background = Background(inbox)
         self._closing = False
 
     async def recover(self) -> list[tuple[Run | None, Progress]]:
@@ -189,8 +189,8 @@ class Starters:
             self._hang_up(starter)
         if self._template:
             self._template[1].close()
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=_EXIT_SECONDS)
+        if self._background.tasks:
+            await asyncio.wait(self._background.tasks, timeout=_EXIT_SECONDS)
         if self._template:
             with suppress(subprocess.TimeoutExpired):
                 await asyncio.to_thread(self._template[0].wait, _EXIT_SECONDS)
@@ -228,7 +228,7 @@ class Starters:
                 starter.write(preface + frame(run) + job.later)
             while self._forking[account] < len(jobs) and not self._closing:
                 self._forking[account] += 1
-                self._spawn(self._fork(account))
+                self._background.start(self._fork(account))
             if not jobs:
                 del self._unplaced[account]
 
@@ -237,17 +237,6 @@ class Starters:
         if (last := self._by_claim.get(job.begin.run.claim.id)) and last.account == account:
             return last
         return next((starter for starter in reversed(self._idle) if starter.account == account), None)
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._task_done)
-
-    def _task_done(self, task: asyncio.Task[None]) -> None:
-        self._tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            # The service raises it, and the next startd finds the starters again.
-            self._inbox.put(error)
 
     def _warm_template(self) -> socket.socket:
         if self._template is None or self._template[0].poll() is not None:
@@ -312,7 +301,7 @@ class Starters:
             self._jobs[starter.attempt] = _Job(None, starter)
         else:
             self._rest(starter)
-        self._spawn(self._outlive(starter, starter.files))
+        self._background.start(self._outlive(starter, starter.files))
         if self._closing:
             self._hang_up(starter)
 

@@ -7,11 +7,12 @@ stays root, so that the owner cannot stop it and so escape a limit or a lease. W
 import os
 import pwd
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
 
 # The owner may not be able to read Python's own library.
 _IMPORTED_LATE = ("roost.starter.urls", "encodings.idna", "random")
+_AS_WE_ARE = nullcontext()
 _uid: int | None = None
 
 
@@ -46,27 +47,20 @@ def hand_over(path: str) -> None:
         os.chown(path, _uid, -1, follow_symlinks=False)
 
 
-@contextmanager
-def as_startd() -> Iterator[None]:
+def as_startd() -> AbstractContextManager[None]:
     """Never for a path that a user named."""
-    if _uid is None:
-        yield
-        return
-    os.seteuid(0)
-    try:
-        yield
-    finally:
-        os.seteuid(_uid)
+    return _AS_WE_ARE if _uid is None else _switched(0, _uid)
+
+
+def as_owner_alone() -> AbstractContextManager[None]:
+    """A program that is executed meanwhile keeps nothing of root, as `exec` overwrites the saved user."""
+    return _AS_WE_ARE if _uid is None else _switched(_uid, _uid)
 
 
 @contextmanager
-def as_owner_alone() -> Iterator[None]:
-    """A program that is executed meanwhile keeps nothing of root, as `exec` overwrites the saved user."""
-    if _uid is None:
-        yield
-        return
-    os.setresuid(_uid, _uid, 0)
+def _switched(meanwhile: int, owner: int) -> Iterator[None]:
+    os.setresuid(meanwhile, meanwhile, 0)
     try:
         yield
     finally:
-        os.setresuid(0, _uid, 0)
+        os.setresuid(0, owner, 0)

@@ -165,7 +165,8 @@ class Course:
         streams = stream_paths(job, self._scratch.path, enclosure.cwd)
         stdin = self._fittings.visits.job_input(time.monotonic()) if job.lookup("inputfromclient") else None
         # After a checkpoint, here or elsewhere, its output goes on.
-        afresh = not (self.launch or job.relays_streams)
+        resumed = run.attempt.number > 1 and job.lookup("successcheckpointexitcode") is not None
+        afresh = not (self.launch or resumed or job.relays_streams)
         try:
             self.leader = spawn(enclosure.command(), enclosure.cwd, streams, afresh, stdin)
         finally:
@@ -182,9 +183,12 @@ class Course:
         self._exit = exit = Ending(End.EXITED, 0) if self.dismissed else _exit_of(status)
         if self.enclosure.finish() | bool(cgroup and cgroup.has_killed()) and job.run.memory_limit_mb:
             self._meter.reach(job.run.memory_limit_mb * 1024)
-            eviction, self.cut_short = out_of_memory(job, self._meter, at_least=True), True
+            eviction, self.cut_short = out_of_memory(job, self._meter), True
         checkpointed = exit.exit_code is not None and exit.exit_code == job.value("successcheckpointexitcode")
         if eviction and self.cut_short and eviction.code == HoldCode.OUT_OF_RESOURCES:
+            if job.run.memory_limit_mb:
+                # Its exact peak is known only now.
+                eviction = out_of_memory(job, self._meter)
             self._empty(_held(exit, eviction.code, eviction.subcode, eviction.reason), only_streams=True)
         elif eviction and (self.cut_short or checkpointed):
             in_good_order = exit.signal != signal.SIGKILL and eviction.code not in (
@@ -293,9 +297,10 @@ class Course:
         )
 
 
-def out_of_memory(job: Job, meter: Meter, at_least: bool = False) -> Eviction:
+def out_of_memory(job: Job, meter: Meter) -> Eviction:
     limit = job.run.memory_limit_mb
-    peak = "more than" if at_least else f"{-(-meter.resident_kib // 1024):,} MB of memory, over"
+    peak_mb = -(-meter.peak_kib // 1024)
+    peak = f"{peak_mb:,} MB of memory, over" if peak_mb > limit else "more memory than"
     reason = f"the job used {peak} the {limit:,} MB that it was given"
     reason += "; raise request_memory, or set retry_request_memory"
     return Eviction(Haste.FAST, reason, HoldCode.OUT_OF_RESOURCES, MEMORY_SUBCODE, hold=True)

@@ -253,7 +253,8 @@ class Execution:
                     self.meter.charge(ended[2])
                 if ended[0] == self.course.leader and self._status is None:
                     self._status = ended[1]
-                else:
+                elif self._status is None and not self._killing:
+                    # A shell that goes with its job is told that, and not how it died.
                     self._visits.note_exit(*ended[:2])
         except ChildProcessError:
             assert self._status is not None

@@ -2,11 +2,13 @@
 
 import errno
 import os
+import re
 import signal
 from functools import cached_property
 
 from roost.formats.errors import FormatError
 from roost.formats.late import LATE_MARKER
+from roost.formats.submit.values import JAVA
 from roost.formats.transfers import MatchedJob, Transfers
 from roost.starter import account
 from roost.starter.environment import environment_of
@@ -14,6 +16,7 @@ from roost.wire.jobs import LOCAL_SLOT, End, Ending, Eviction, HoldCode, VacateC
 from roost.wire.starter import Describe, Plugin, Run
 
 _MAX_REASON_CHARACTERS = 2000
+_BROUGHT_FROM_AFAR = re.compile(r"://|(?:^|,)\s*\.\./")
 
 
 class JobError(Exception):
@@ -67,7 +70,18 @@ class Job(MatchedJob):
         if should == "YES" or (own and there and own.lower() != str(there).lower()):
             return True
         # An engine mounts with root's rights, so it is never given a folder that a user named.
-        return account.is_assumed() and self.uses_engine
+        return (account.is_assumed() and self.uses_engine) or self._relies_on_transfer()
+
+    def _relies_on_transfer(self) -> bool:
+        """Whether it would go wrong in its initialdir, where nothing is fetched, renamed or chmodded."""
+        if self.lookup("transferoutputremaps") or self.lookup("outputdestination"):
+            return True
+        if self.lookup("transferinput") and _BROUGHT_FROM_AFAR.search(self.text("transferinput")):
+            return True
+        if self.lookup("transferexecutable") is False or self.lookup("jobuniverse") == JAVA:
+            return False
+        program = self.text("cmd")
+        return not os.access(program, os.X_OK, effective_ids=True) and os.path.isfile(program)
 
     @cached_property
     def relays_streams(self) -> bool:
@@ -82,9 +96,9 @@ class Job(MatchedJob):
     def has_late_parts(self) -> bool:
         return any(isinstance(value, str) and LATE_MARKER in value for value in self.run.ad.values())
 
-    def text(self, key: str) -> str:
+    def filled_in(self, text: str) -> str:
         try:
-            return super().text(key)
+            return super().filled_in(text)
         except FormatError as error:
             raise JobError(HoldCode.CANNOT_START, error.cause) from None
 
@@ -104,9 +118,11 @@ class Job(MatchedJob):
 
     def environment(self, scratch: str, cwd: str) -> dict[str, str]:
         try:
-            return environment_of(self.run, self.text("environment"), scratch, cwd) | {self.marker: "1"}
+            variables = environment_of(self.run, self.text("environment"), scratch, cwd)
         except FormatError as error:
             raise JobError(HoldCode.CANNOT_START, "cannot read the job's environment", error) from None
+        variables[self.marker] = "1"
+        return variables
 
     def transfer_urls(self, moves: list[tuple[str, str]], folder: str, upload: bool) -> None:
         # Slow to import, and few jobs need it.

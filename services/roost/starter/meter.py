@@ -28,7 +28,7 @@ class Meter:
         self._stopped_since: float | None = None
         self._stopped_seconds = 0.0
         self._reaped_user = self._reaped_system = self._user = self._system = 0.0
-        self._memory_kib = self._disk_kib = 0
+        self.peak_kib = self._disk_kib = 0
 
     def usage(self, now: float) -> Usage:
         now = self._ended or now
@@ -37,7 +37,7 @@ class Meter:
             stopped_seconds=self._stopped_seconds + now - (self._stopped_since or now),
             user_seconds=max(self._user, self._reaped_user),
             system_seconds=max(self._system, self._reaped_system),
-            memory_kib=self._memory_kib,
+            memory_kib=self.peak_kib,
             disk_kib=self._disk_kib,
             received_bytes=self.received_bytes,
             sent_bytes=self.sent_bytes,
@@ -58,7 +58,7 @@ class Meter:
             self.reach(used.ru_maxrss)
 
     def reach(self, memory_kib: int) -> None:
-        self._memory_kib = max(self._memory_kib, memory_kib)
+        self.peak_kib = max(self.peak_kib, memory_kib)
 
     def sample(self, processes: list[tree.Process], now: float) -> None:
         self._user = max(self._user, self._reaped_user + sum(p.user_seconds for p in processes))

@@ -10,20 +10,21 @@ from roost.startd.core import machine as whole
 from roost.startd.core.state import Begin, Dismiss, Readings, Store, Tell
 from roost.wire.execution import ClaimTerms, Launch, Orders, Start, Wish
 from roost.wire.jobs import AttemptId, End, Ending, Usage
-from roost.wire.starter import Describe, Progress
+from roost.wire.starter import Describe, Lease, Progress
 
 IDLE = Readings(keyboard_idle_seconds=10**6, console_idle_seconds=10**6, free_disk_kib=10**6)
 
 
-def settings_of(path=None, **overrides):
+def settings_of(path=None, shared=False, **overrides):
     overrides = {name: str(value) for name, value in ({"NUM_CPUS": 4, "MEMORY": 1024} | overrides).items()}
-    return read_machine_settings(load_config(path, overrides=overrides, environ={}, subsystem="STARTD"))
+    settings = read_machine_settings(load_config(path, overrides=overrides, environ={}, subsystem="STARTD"))
+    return msgspec.structs.replace(settings, shared_pool=shared)
 
 
-def job(proc, cpus=1, memory=128, claim=None, slot="slot1@m", wish=None, resources=None, **ad):
-    terms = ClaimTerms(claim or 100 + proc, slot, "ann", {"Cpus": cpus, "Memory": memory} | (resources or {}))
+def job(proc, cpus=1, memory=128, claim=None, slot="slot1@m", wish=None, resources=None, owner="ann", **ad):
+    terms = ClaimTerms(claim or 100 + proc, slot, owner, {"Cpus": cpus, "Memory": memory} | (resources or {}))
     ad = {name: classad.parse(value) if isinstance(value, str) else value for name, value in ad.items()}
-    return Start(AttemptId(1, proc, 1), terms, {"Owner": "ann"} | ad, wish or Wish())
+    return Start(AttemptId(1, proc, 1), terms, {"Owner": owner} | ad, wish or Wish())
 
 
 class Process:
@@ -32,7 +33,7 @@ class Process:
         self.told = self.steer = run.steer
         self.stopped_seconds = self.cpu_seconds = 0.0
         self.memory_kib = 0
-        self.ending = None
+        self.ending, self.lease_until = None, run.lease_until
 
     @property
     def running(self):
@@ -47,10 +48,10 @@ class Process:
 class Model:
     """With `prompt` false, starters act only through `catch_up`."""
 
-    def __init__(self, path=None, prompt=True, **overrides):
+    def __init__(self, path=None, prompt=True, account="ann", **overrides):
         self.now, self.prompt, self.readings = 1_000_000.0, prompt, IDLE
         self.processes, self.statuses, self.begun, self.standing = {}, {}, [], None
-        self.machine = whole.boot("m", "ann", settings_of(path, **overrides), None, IDLE, self.now)
+        self.machine = whole.boot("m", account, settings_of(path, **overrides), None, IDLE, self.now)
         self.flush()
 
     def do(self, function, *arguments):
@@ -60,13 +61,16 @@ class Model:
     def flush(self):
         for instruction in self.machine.take_instructions():
             match instruction:
-                case Begin(run, description):
+                case Begin(run, description, account):
                     self.begun.append(run.attempt)
                     self.processes[run.attempt] = Process(run, description, self.now)
+                    self.processes[run.attempt].account = account
                     if self.prompt:
                         self.catch_up(run)
                 case Tell(attempt, Describe() as description):
                     self.processes[attempt].description = description
+                case Tell(attempt, Lease(until)):
+                    self.processes[attempt].lease_until = until
                 case Tell(attempt, steer):
                     self.processes[attempt].told = steer
                     if self.prompt:

@@ -13,7 +13,7 @@ from roost.formats.arguments import join_arguments
 from roost.wire.execution import ClaimTerms
 from roost.wire.frames import FrameReader, frame, socket_address
 from roost.wire.jobs import AttemptId
-from roost.wire.starter import Describe, Fork, FromStarter, Run, StarterFiles, Steer
+from roost.wire.starter import Describe, Fork, FromStarter, Run, StarterFiles, Steer, Unfit
 
 PATIENCE_SECONDS = 20
 
@@ -27,7 +27,7 @@ def eventually(condition):
 
 
 class Rig:
-    def __init__(self, root):
+    def __init__(self, root, **fork):
         self.iwd, self.execute, folder = root / "iwd", root / "execute", root / "starters"
         self.iwd.mkdir()
         folder.mkdir()
@@ -45,8 +45,13 @@ class Rig:
                 "roost.starter",
             ]
             self.template = subprocess.Popen([*command, folder], stdin=theirs)
-            socket.send_fds(requests, [msgspec.msgpack.encode(Fork(str(self.execute)))], [passed.fileno()])
-        self.files = StarterFiles(folder, self._greet().name)
+            socket.send_fds(
+                requests, [msgspec.msgpack.encode(Fork(str(self.execute), **fork))], [passed.fileno()]
+            )
+        self.hello = self._greet()
+        if isinstance(self.hello, Unfit):
+            return
+        self.files = StarterFiles(folder, self.hello.name)
         self.count = self.serial = 0
         self.send(Describe({"Machine": "node1", "Memory": 128}))
 
@@ -73,7 +78,7 @@ class Rig:
             assert data, "the starter died"
             self.unread += self.reader.feed(data)
 
-    def begin(self, script=None, environment=None, devices=None, **ad):
+    def begin(self, script=None, environment=None, devices=None, terms=(), **ad):
         base = {"Iwd": str(self.iwd), "Environment": "PATH=/usr/bin:/bin", "Out": "out", "Err": "err"}
         if script is not None:
             base |= {
@@ -82,9 +87,11 @@ class Rig:
                 "TransferExecutable": False,
             }
         self.count, self.serial = self.count + 1, 0
-        terms = ClaimTerms(1, "slot1@node1", "ann", {"Cpus": 3})
+        claim = ClaimTerms(1, "slot1@node1", "ann", {"Cpus": 3})
         attempt = AttemptId(1, self.count, 1)
-        self.send(Run(attempt, terms, "slot1_2@node1", base | ad, environment or {}, devices or {}))
+        self.send(
+            Run(attempt, claim, "slot1_2@node1", base | ad, environment or {}, devices or {}, **dict(terms))
+        )
 
     def end(self):
         return self.receive(lambda progress: progress.ending)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from roost.formats.errors import FormatError, excerpt
 from roost.formats.macros import Lines, Macros, expand, literal, read_file, run_command
-from roost.formats.submit import values
+from roost.formats.submit import spreadsheets, values
 
 _KEYWORD = re.compile(r"(?<![^\s)])(in|from|matching)(?![^\s(\[])|#", re.IGNORECASE)
 _VARIABLE = re.compile(r"\+?[A-Za-z_][\w.]*", re.ASCII)
@@ -26,6 +26,7 @@ _QUALIFIER = re.compile(
 _SLICE = re.compile(r"\s*(-?\d{1,9})?\s*(?::\s*(-?\d{1,9})?\s*(?::\s*(0*[1-9]\d{0,8})?\s*)?)?", re.ASCII)
 _CONTINUATION = re.compile(r"\\[ \t]*\n[ \t]*")
 _UNIT_SEPARATOR = "\x1f"
+_QUOTED_COMMA = re.compile(r'(?:^|,)"[^",]*+,[^"]*+",')
 _MATCH_DIRECTORIES = values.one_of(
     {"never": "files", "no": "files", "false": "files", "only": "dirs", "yes": "any", "true": "any"}
 )
@@ -82,10 +83,21 @@ def read_queue(arguments: str, macros: Macros, following: Lines | None, warnings
     items = lines if form == "from" else values.words(" ".join(lines))
     if form == "matching":
         items = _matches(items, kind, macros, warnings)
+    if layout.header is not None and layout.separator == ",":
+        separator, items = spreadsheets.separator_of(items, layout.header)
+        layout = layout._replace(separator=separator)
+    if not layout.spaces_separate:
+        top = layout.header or 0
+        all_quoted = layout.header is not None and '"' in "".join(items[top : top + 1])
+        items[top:] = spreadsheets.records(items[top:], layout.separator, _UNIT_SEPARATOR, all_quoted)
+    elif len(names) > 1 and (cut := next(filter(_QUOTED_COMMA.search, items), None)):
+        warnings.append(f"quotes protect no comma in {excerpt(cut)}; `from table(csv)` reads them as CSV")
     if layout.header is not None:
         names, items = _header(items, layout), items[layout.header + 1 :]
     items = items[layout.skip :]
-    return Queue(steps, range(len(items))[chosen], _fields(items[chosen], names or ["Item"], layout))
+    variables = _fields(items[chosen], names or ["Item"], layout)
+    variables.pop("", None)
+    return Queue(steps, range(len(items))[chosen], variables)
 
 
 def _count(text: str) -> int:
@@ -180,7 +192,9 @@ def _external(source: str, macros: Macros, layout: _Layout, warnings: list[str])
     if "\0" in text:
         raise FormatError(f"{source} is not text (it has a NUL byte); save it as UTF-8")
     text = _CONTINUATION.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
-    return list(filter(None, map(str.strip, text.split("\n"))))
+    # In a table a tab at the start of a row follows an empty cell.
+    blank = None if layout.spaces_separate else " "
+    return [line.strip(blank) for line in text.split("\n") if line and not line.isspace()]
 
 
 def _matches(patterns: list[str], kind: str | None, macros: Macros, warnings: list[str]) -> list[str]:
@@ -212,9 +226,13 @@ def _header(lines: list[str], layout: _Layout) -> list[str]:
     if layout.header is None or layout.header >= len(lines):
         raise FormatError("the table has no heading row")
     names = [name.strip() for name in _divided([lines[layout.header]], layout, cuts=0)[0]]
-    for name in names:
+    # A column with no heading, such as a data frame's index, is left out.
+    for name in filter(None, names):
         if not _VARIABLE.fullmatch(name):
-            raise FormatError(f"the heading {excerpt(name)} cannot be the name of a macro")
+            raise FormatError(
+                f"the heading {excerpt(name)} cannot be the name of a macro; rename the column, "
+                "or skip N lines above the headings with `table(header=N)`"
+            )
     return names
 
 
@@ -228,7 +246,8 @@ def _fields(items: list[str], names: list[str], layout: _Layout) -> dict[str, li
 
 def _divided(items: list[str], layout: _Layout, cuts: int) -> list[list[str]]:
     # The look-behind keeps a long run of spaces from being rescanned at each of them.
-    before, after = (r"(?:(?<![ \t])[ \t]++)?", r"[ \t]*") if layout.trim else ("", "")
+    blank = "[ ]" if layout.separator == "\t" else r"[ \t]"
+    before, after = (f"(?:(?<!{blank}){blank}++)?", f"{blank}*") if layout.trim else ("", "")
     separator = re.escape(layout.separator)
     pattern = rf"[{separator} \t]{after}" if layout.spaces_separate else f"{before}{separator}{after}"
     usual, by_unit = re.compile(pattern).split, re.compile(f"{before}{_UNIT_SEPARATOR}{after}").split

@@ -95,6 +95,7 @@ def _platform(draft: Draft, mentioned: Varying[Names]) -> Iterator[Clause]:
     )
     image = each(_image_support, first_given(draft["ContainerImageFullPath"], draft["ContainerImage"]))
     yield each(_system, java, draft["WantDocker"], draft["WantContainer"], image, mentioned)
+    yield each(_singularity, draft["SingularityImage"], mentioned)
     yield each(_docker_network, draft["WantDocker"], draft["DockerNetworkType"])
     yield _if_set(draft["CUDAVersion"], "(CUDAVersion <= TARGET.CUDAMaxSupportedVersion)")
     yield _if_set(draft["EncryptExecuteDirectory"], "TARGET.HasEncryptExecuteDirectory")
@@ -117,6 +118,13 @@ def _system(java: bool, docker: object, container: object, image_support: str, n
         return f"TARGET.HasContainer && TARGET.{image_support}"
     # Workers run Linux, whatever the submitter's system.
     return None if java or names & _OPSYS_NAMES else '(TARGET.OpSys == "LINUX")'
+
+
+def _singularity(image: object, names: Names) -> str | None:
+    """HTCondor leaves this to the site, but without it the job could land where it can only be held."""
+    if not image or "hassingularity" in names:
+        return None
+    return "TARGET.HasDockerURL" if str(image).startswith("docker://") else "TARGET.HasSingularity"
 
 
 def _docker_network(docker: object, network: object) -> str | None:

@@ -22,7 +22,7 @@ def objection(machine: Machine, start: Start, now: float) -> Ending | None:
     if closed := closure(machine, terms.slot):
         return closed
     owner = start.ad.get("Owner", terms.owner)
-    if owner == "root" and machine.is_root and machine.settings.shared_pool:
+    if terms.owner == "root" and machine.is_root and machine.settings.shared_pool:
         reason = f"{machine.name} runs no job as root; submit it from another account"
         return Ending(End.FAILED, reason=reason, code=HoldCode.NO_ACCOUNT)
     if owner != machine.account and not machine.serves_anyone:

@@ -63,6 +63,31 @@ def test_a_byte_order_mark_in_a_list_is_pointed_out(folder):
     assert warning.startswith("job.sub:3: list starts with a byte order mark")
 
 
+@pytest.mark.parametrize(
+    ("table", "rows"),
+    [
+        ("a;b\r\n1,5;x\r\n;\r\n", [["1,5", "x"]]),
+        ("sep=|\na|b\n1|x\n", [["1", "x"]]),
+        ("c\ta\tb\n\t1\tx y\n", [["1", "x y"]]),
+        ('"","a","b"\n"0","1","x"\n', [["1", "x"]]),
+        ('a,b,\n"1,200","two\nlines",\n', [["1,200", "two lines"]]),
+    ],
+)
+def test_a_table_is_read_as_spreadsheets_export_it(folder, table, rows):
+    folder.write("t.csv", table)
+    assert folder.argv(SHOW + "queue from table t.csv") == rows
+
+
+def test_quotes_that_protect_nothing_stay_in_a_table(folder):
+    folder.write("t.csv", 'a,b\n"x",1\n')
+    assert folder.submit("+A = $(a)\nqueue from table t.csv").table.common["A"] == "x"
+
+
+def test_a_quoted_comma_in_a_plain_list_is_pointed_out(folder):
+    folder.write("list", '"Doe, J",1\n')
+    assert "table(csv)" in folder.warnings("queue a, b from list")[0]
+
+
 def test_a_table_names_its_own_columns(folder):
     folder.write("t.csv", "\ufeffb, a\nNew York , 2\n")
     assert folder.argv(SHOW + "queue from table t.csv") == [["2", "New York"]]
