@@ -31,16 +31,6 @@ class Action(IntEnum):
 QUEUEING = (Action.PRE, Action.JOB, Action.POST, Action.HOLD)
 
 
-def step_key(workflow: int, serial: int) -> str:
-    return f"DAG {workflow} step {serial}"
-
-
-def read_step_key(workflow: int, key: str) -> int | None:
-    """The step's serial, if it is a step of this workflow."""
-    serial = key.removeprefix(f"DAG {workflow} step ")
-    return int(serial) if serial != key and serial.isdecimal() else None
-
-
 class Loaded(Record, frozen=True):
     """A DAG as it was read when it started. It is stored."""
 
@@ -71,6 +61,8 @@ class Task(Record, frozen=True):
     action: Action
     progress: Progress
     node: int = -1
+    # The idempotency key of what it queues.
+    key: str = ""
     # LOAD, and END of a DAG that could not be read: the workflow's own ad.
     ad: Attributes | None = None
     # JOB: the first of its parents; whether it has children; the memory request that an earlier try came

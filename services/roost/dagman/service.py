@@ -9,6 +9,7 @@ from roost.formats.settings.workflows import WorkflowSettings
 from roost.runtime.daemon import Daemon, Reconfigured
 from roost.runtime.ledger import Ledger
 from roost.runtime.link import Connected
+from roost.runtime.turnstile import Turnstile
 from roost.wire.addresses import Role
 from roost.wire.bus import Envelope
 from roost.wire.execution import Orders, RollCall
@@ -30,13 +31,12 @@ async def serve(daemon: Daemon[WorkflowSettings]) -> None:
     ledger = Ledger(daemon, Workflows, Event)
     dagman = Dagman(await ledger.open(apply), daemon.settings, time.time())
     daemon.tell_master(Ready())
-    stopping = False
+    turnstile, stopping = Turnstile(is_costly=lambda request: True), False
     while not stopping:
-        due_at = dagman.due_at()
-        items = await daemon.inbox.take(
-            _CHORE_SECONDS if due_at is None else min(due_at - time.time(), _CHORE_SECONDS)
-        )
+        waits = (at - time.time() for at in (dagman.due_at(), turnstile.due_at()) if at is not None)
+        items = await daemon.inbox.take(min([*waits, _CHORE_SECONDS]))
         now = time.time()
+        items, refusals = turnstile.admit(items, daemon.settings.requests_per_second, now)
         for item in items:
             match item:
                 case Envelope():
@@ -51,7 +51,7 @@ async def serve(daemon: Daemon[WorkflowSettings]) -> None:
         snapshot = ledger.snapshot_due
         events, outgoing = dagman.settle(now, flush=stopping or snapshot or not items)
         await ledger.commit(events)
-        await daemon.link.send(outgoing)
+        await daemon.link.send(outgoing + refusals)
         if snapshot:
             ledger.begin_snapshot()
     await ledger.close()

@@ -42,7 +42,6 @@ from roost.wire.steps import (
     ShadowPresent,
     Task,
     Tasks,
-    step_key,
 )
 from roost.wire.tracking import EachAnswered, ReserveClusters, SubmitEach
 
@@ -163,16 +162,13 @@ class Workflows:
             found = await _in_thread(partial(self._describe, workflow, loaded, steps))
             requests = []
             for task in tasks:
-                key, final = (
-                    step_key(workflow.id, task.serial),
-                    loaded.dag.rules_of(task.node).kind is Kind.FINAL,
-                )
+                final = loaded.dag.rules_of(task.node).kind is Kind.FINAL
                 if isinstance(table := found.get(task.serial), AdTable):
-                    requests.append(SubmitJobs(key, clusters[task.serial], table, workflow.id, final))
+                    requests.append(SubmitJobs(task.key, clusters[task.serial], table, workflow.id, final))
                 else:
                     # It may have been queued before a restart, from a file that has since gone. Nobody
                     # has reserved cluster 0, so this only asks.
-                    requests.append(SubmitJobs(key, 0, _NO_JOBS))
+                    requests.append(SubmitJobs(task.key, 0, _NO_JOBS))
             replies = await self._submit(requests)
             batch, tasks = tasks, []
             for task, request, reply in zip(batch, requests, replies, strict=True):

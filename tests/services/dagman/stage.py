@@ -120,7 +120,7 @@ class Stage:
             self.mail.append(Envelope(SHADOW, steps.Answers(message.workflow, answers)))
 
     def _answer(self, workflow, task):
-        dag, key = self.dags[workflow], steps.step_key(workflow, task.serial)
+        dag, key = self.dags[workflow], task.key
         if task.action not in steps.QUEUEING:
             loaded = steps.Loaded(dag, {}) if task.action is steps.Action.LOAD else None
             return steps.Answer(task.serial, loaded=loaded)

@@ -233,6 +233,19 @@ def test_a_shadow_cannot_have_dagman_remove_a_cluster_that_is_not_its_node(stage
     assert stage.queued == ["X"]
 
 
+def test_restored_from_behind_the_queue_it_finds_each_nodes_own_jobs(stage):
+    stage.submit(jobs("ABCD") + "PARENT A CHILD C\nPARENT B CHILD D")
+    backup = list(stage.journal)
+    stage.finish("B")
+    stage.finish("D")
+    stage.finish("A")
+    stage.journal = backup
+    stage.restart()
+    stage.settle()
+    assert stage.states() == {"A": "done", "B": "done", "C": "queued", "D": "done"}
+    assert list(stage.started.values()) == list("ABDC")
+
+
 def test_a_damaged_dag_fails_alone(stage):
     stage.shadow_away = True
     stage.submit(jobs("A"))

@@ -21,7 +21,7 @@ from roost.wire.execution import AttemptStatus, Launch, Orders, RollCall, Start
 from roost.wire.jobs import End, Ending, Usage
 from roost.wire.machines import CONFIRM_SECONDS
 from roost.wire.message import Done, Message, Refusal
-from roost.wire.steps import Answers, ShadowPresent, read_step_key
+from roost.wire.steps import Answers, ShadowPresent
 from roost.wire.tracking import ClusterStates
 
 # Steps begun in one pass, over all workflows; it bounds how long anything else waits.
@@ -64,7 +64,7 @@ class Dagman:
         match message:
             case ClusterStates(states):
                 for jobs in states:
-                    if (run := self.runs.get(jobs.workflow)) and (serial := read_step_key(run.id, jobs.key)):
+                    if (run := self.runs.get(jobs.workflow)) and (serial := run.by_key.get(jobs.key)):
                         results.take_state(run, serial, jobs)
                         self._due[run.id] = run
             case Answers():

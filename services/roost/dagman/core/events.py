@@ -86,8 +86,10 @@ def apply(state: Workflows, event: Event) -> None:
         return
     workflow = state.by_id[event.workflow]
     match event:
-        case StepSet(serial=serial):
-            workflow.steps[serial] = event.step
+        case StepSet(serial=serial, step=step):
+            if serial not in workflow.steps and step.action is not Action.HOLD:
+                workflow.begun[step.node] = workflow.begun.get(step.node, 0) + 1
+            workflow.steps[serial] = step
             workflow.last_serial = max(workflow.last_serial, serial)
         case StepEnded():
             workflow.rescued |= workflow.steps.pop(event.serial).action is Action.RESCUE

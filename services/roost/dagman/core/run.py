@@ -25,6 +25,7 @@ class Run:
         # Steps that the shadow has not answered, and those of them that it has yet to be sent.
         self.unanswered = {serial for serial, step in workflow.steps.items() if not step.cluster}
         self.unsent: list[int] = []
+        self.by_key = {step.key: serial for serial, step in workflow.steps.items()}
         self.unconfirmed: dict[int, Answer] = {}
         # The latest word on each step's cluster, and the sums over nodes' jobs.
         self.jobs: dict[int, ClusterState] = {}
@@ -67,7 +68,13 @@ class Run:
         self.changed = True
 
     def begin(self, action: Action, node: int = WHOLE) -> None:
-        serial, step = self.workflow.last_serial + 1, Step(node, action)
+        """The key does not depend on the order in which nodes finish. So a dagman that was restored from
+        a backup, and is behind the queue, finds each node's own jobs again.
+        """
+        serial = self.workflow.last_serial + 1
+        number = serial if action is Action.HOLD else self.workflow.begun.get(node, 0)
+        step = Step(node, action, f"DAG {self.id} node {node} {action.name} {number}")
+        self.by_key[step.key] = serial
         self.desk.record(events.StepSet(self.id, serial, step))
         self.frontier.step_begun(serial, step)
         self.unanswered.add(serial)
@@ -81,6 +88,7 @@ class Run:
         self.note_jobs(serial, None)
         self.desk.record(events.StepEnded(self.id, serial))
         self.unanswered.discard(serial)
+        self.by_key.pop(step.key, None)
         self.unconfirmed.pop(serial, None)
         self.removing.discard(serial)
         self.frontier.step_ended(step)

@@ -57,6 +57,7 @@ class Step(Record, frozen=True):
 
     node: int
     action: Action
+    key: str = ""
     fate: Fate = Fate.WANTED
     cluster: int = 0
     logged: bool = False
@@ -95,6 +96,8 @@ class Workflow(msgspec.Struct, omit_defaults=True):
     nodes: dict[int, NodeRun] = {}
     steps: dict[int, Step] = {}
     last_serial: int = 0
+    # How many steps each node has begun, HOLD scripts apart.
+    begun: dict[int, int] = {}
     rerun_keys: list[str] = []
     verdict: Verdict | None = None
     rescued: bool = False

@@ -40,6 +40,7 @@ def task_for(run: Run, serial: int) -> Task:
         action,
         _progress(run, state.retries),
         node,
+        step.key,
         parents=list(islice(run.graph.parents_of(node), _MOST_PARENTS)) if action is Action.JOB else [],
         is_parent=bool(run.graph.feeds[node]),
         least_memory_mb=state.least_memory_mb,
