@@ -96,7 +96,12 @@ class Contender(CondorCommands, work.Contender):
         """From the first job's start to the last one's, since so few would not hide the wait for a match."""
         first, last = fresh(".stamp"), fresh(".stamp")
         files = f"log = {folder}/jobs.log\noutput = {folder}/$(Process).out\nerror = {folder}/$(Process).err"
-        middle = f"executable = {TRUE}", "arguments =", files if folder else "output =", f"queue {jobs}"
+        middle = (
+            f"executable = {TRUE}",
+            "arguments = x",
+            files if folder else "output = /dev/null",
+            f"queue {jobs}",
+        )
         self.run("condor_submit", write(".sub", *_stamping(first), *middle, *_stamping(last)))
         seconds = read_stamp(last) - read_stamp(first)
         until(lambda: self.queued() == 0, 0.2)
