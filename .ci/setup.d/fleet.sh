@@ -1,6 +1,6 @@
-# For hosts in namespaces, one of them with a wrong clock, and for the MPI example.
-if ! { command -v nft && command -v ip && command -v faketime && command -v mpicc && command -v mpirun; } >/dev/null; then
+# For hosts in namespaces, one of them with a wrong clock; for Docker's name service; and for the MPI example.
+if ! (for program in nft ip faketime iptables mpicc mpirun; do command -v "$program" || exit 1; done) >/dev/null; then
     apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-        nftables iproute2 faketime openmpi-bin libopenmpi-dev gcc libc6-dev
+        nftables iproute2 faketime iptables openmpi-bin libopenmpi-dev gcc libc6-dev
 fi

@@ -31,6 +31,8 @@ queue {}
 @pytest.fixture(scope="module")
 def engine(tmp_path_factory):
     """The engine reaches no network, so its base image already has what the Dockerfile installs."""
+    if not shutil.which("iptables"):
+        pytest.skip("containers find each other by name through iptables")
     with DockerEngine() as engine:
         packages = ("python3", "python3-venv", "nats-server", "tini", "ca-certificates")
         engine.import_image(debian_root(packages, "trixie"), "roost-test/trixie")

@@ -78,7 +78,7 @@ def test_losing_each_control_host_in_turn_loses_nothing_and_disturbs_no_job(flee
         until(lambda victim=victim: victim.run("ps", "--check").returncode == 0, 60)
     traces = (node.host.disk / "alice" / "trace").read_text().split()
     assert len(traces) == len(set(traces)) == 195
-    assert (alice.work / "jobs.log").read_text().count("Job terminated") == 195
+    assert (alice.work / "jobs.log").read_text().count("Job terminated.\n") == 195
     assert fleet.sleepers(7001) == [("node1", sleeper)] and alice.ads(long)[0]["NumJobStarts"] == 1
 
 
