@@ -20,10 +20,15 @@ def full_limit(pool: Pool, kind: Kind, times: int = 1) -> str | None:
 def full_group(pool: Pool, kind: Kind) -> Account | None:
     """A group whose quota has no room for the least that this job could weigh."""
     capped = [account for account in kind.submitter.path if account.cap < math.inf]
-    least = 0.0
-    for request in kind.requests if capped else ():
-        fits = (pool.matcher.fit(request, slot) for slot in pool.slots)
-        least += request.count * min((fit.weight for fit in fits if fit), default=0)
+    if not capped:
+        return None
+    if kind.least_weight[0] != pool.version:
+        least = 0.0
+        for request in kind.requests:
+            fits = (pool.matcher.fit(request, slot) for slot in pool.examples(request.reads))
+            least += request.count * min((fit.weight for fit in fits if fit), default=0)
+        kind.least_weight = pool.version, least
+    least = kind.least_weight[1]
     return next((account for account in capped if account.use + least > account.cap + _ROUNDING), None)
 
 

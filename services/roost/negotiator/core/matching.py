@@ -6,6 +6,7 @@ arithmetic. Ranks that read Cpus, Memory, Disk or GPUs see what is free.
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 import msgspec
 
@@ -15,6 +16,7 @@ from roost.classad import (
     Expr,
     Scope,
     Value,
+    conjuncts,
     evaluate,
     evaluate_attribute,
     is_true,
@@ -31,6 +33,8 @@ _AMOUNTS = frozenset({"cpus", "memory", "disk", "gpus"})
 _MACHINE_ROOTS = ("start", "rank", "slotweight", "maxjobretirementtime")
 _MAX_CLASSES = 100_000
 _EVERYTHING = "*"
+_DISK_CLAUSE = "target.disk >= requestdisk"
+_ENDLESS_DISK = 1 << 60
 
 
 class Overlay:
@@ -115,8 +119,11 @@ class Matcher:
 
     def request(self, part: Part) -> Request:
         ad = ClassAd(part.ad)
+        # No two machines have the same disk. Left to arithmetic, it does not make each a class of its own.
+        clauses = conjuncts(wanted) if isinstance(wanted := ad.lookup("requirements"), Expr) else []
+        others = [clause for clause in clauses if clause.text.lower() != _DISK_CLAUSE]
         # A machine's expressions can lead into any of these, and from there back to the machine.
-        reach = Reach(ad, ad.values())
+        reach = Reach(ad, [*others, *(value for value in ad.values() if value is not wanted)])
         ranked = Reach(ad, [ad.lookup("rank")]).other | self._site_reads.own
         reads = frozenset({_EVERYTHING} if reach.opaque else reach.other)
         return Request(ad, part.count, reads, reach.volatile, not ranked.isdisjoint(_AMOUNTS))
@@ -124,14 +131,29 @@ class Matcher:
     def fit(self, request: Request, slot: Slot) -> Fit | None:
         if request.barred and slot.machine.name in request.barred:
             return None
-        if (number := slot.classes.get(request.reads)) is None:
-            number = slot.classes[request.reads] = self._classify(slot, request.reads)
+        fit = self.class_fit(
+            request, slot, slot.classes.get(request.reads) or self.class_of(slot, request.reads)
+        )
+        return None if fit and fit.need.get("Disk", 0) > slot.total.get("Disk", 0) else fit
+
+    def class_of(self, slot: Slot, reads: frozenset[str]) -> int:
+        """Negative where the slots of the class differ in their disk."""
+        if (number := slot.classes.get(reads)) is None:
+            number = slot.classes[reads] = self._classify(slot, reads)
+        return number
+
+    def class_fit(self, request: Request, example: Slot, number: int) -> Fit | None:
+        """For every slot of a class that has enough disk."""
         try:
             return request.fits[number]
         except KeyError:
-            if len(request.fits) > _MAX_CLASSES // 10:
+            if len(request.fits) > _MAX_CLASSES // 5:
                 request.fits.clear()
-            fit = request.fits[number] = self._judge(request, slot)
+            if number < 0:
+                ad = ClassAd(example.ad)
+                ad["Disk"] = _ENDLESS_DISK
+                example = replace(example, ad=ad, total=example.total | {"Disk": _ENDLESS_DISK})
+            fit = request.fits[number] = self._judge(request, example)
             return fit
 
     def preference(self, request: Request, slot: Slot, fit: Fit) -> tuple[float, ...]:
@@ -199,13 +221,14 @@ class Matcher:
         keys |= set(map(str.lower, slot.ad)) if reach.opaque or _EVERYTHING in reads else reach.own
         seen = [(key, slot.ad.lookup(key)) for key in sorted(keys)]
         seen += [(f"{name} {key}", ad[key]) for name, ad in slot.devices.items() for key in ad]
-        signature = msgspec.msgpack.encode(
-            (seen, slot.total, slot.partitionable, reach.volatile and self.now)
-        )
+        diskless = slot.partitionable and "disk" not in keys and "Disk" in slot.total
+        total = slot.total | {"Disk": -1} if diskless else slot.total
+        signature = msgspec.msgpack.encode((seen, total, slot.partitionable, reach.volatile and self.now))
         if signature not in self._classes:
             if len(self._classes) > _MAX_CLASSES:
                 self._classes.clear()
-            self._classes[signature] = self._next_class = self._next_class + 1
+            self._next_class += 1
+            self._classes[signature] = -self._next_class if diskless else self._next_class
         return self._classes[signature]
 
 

@@ -33,6 +33,7 @@ class Machine:
 class Slot:
     machine: Machine
     name: str
+    serial: int
     # Empty until it is offered, and once it no longer is.
     total: Resources = field(default_factory=dict)
     ad: ClassAd = field(default_factory=ClassAd)
@@ -45,6 +46,7 @@ class Slot:
     # Claims that wait for cores, and claims whose jobs are on their way out.
     paused: dict[int, "Claim"] = field(default_factory=dict)
     leaving: dict[int, "Claim"] = field(default_factory=dict)
+    reusable: dict[int, "Claim"] = field(default_factory=dict)
     reservation: "Reservation | None" = None
     # What is kept for the jobs that others are being vacated for.
     earmarked: Counter[str] = field(default_factory=Counter)
@@ -113,6 +115,12 @@ class Kind:
     earmarks: list["Earmark"] = field(default_factory=list)
     verdict: str | None = None
     judged_for: int = -1
+    # The least that one of its jobs could weigh, after the pool's version for which that was worked out.
+    least_weight: tuple[int, float] = (-1, 0.0)
+    # It found no room in the last pass that could have given it any.
+    stuck: bool = False
+    # When displacing, reserving and recalling for it were last thought about; 0 if it has new jobs.
+    pondered_at: float = 0.0
 
 
 @dataclass(slots=True, eq=False)

@@ -50,7 +50,9 @@ class Negotiator:
         self._subscribed_to: set[str] = set()
         # The claims of the proposals that the schedd has yet to answer.
         self._unanswered: list[int] | None = None
-        self._dirty = False
+        self._dirty = self._ticked = False
+        # The machines whose policy asks whether their jobs could move.
+        self._asking: dict[str, None] = {}
         self._tick_at = self._record_usage_at = self._roll_call_ends = now
         self._movable: dict[int, bool] = {}
 
@@ -66,7 +68,9 @@ class Negotiator:
     def handle(self, envelope: Envelope, now: float) -> None:
         sender, message, reply_to = envelope
         self.pool.advance(now)
-        self._dirty = True
+        # A heartbeat that says nothing new is no reason for a pass.
+        known = self.pool.machines.get(sender.name) if isinstance(message, Offer) else None
+        self._dirty |= known is None or known.offer != message
         match message:
             case QueueUpdate():
                 self._take_update(message, now)
@@ -143,11 +147,10 @@ class Negotiator:
             self._subscribe(self.pool.settings, now)
             return
         self._updates += 1
+        answered: list[int] = []
         if self._unanswered is not None and update.answered == self._proposals:
-            for number in self._unanswered:
-                self.pool.remove(number)
-            self._unanswered = None
-        self.pool.take_update(update)
+            answered, self._unanswered = self._unanswered, None
+        self.pool.take_update(update, answered)
         for suspect in update.suspects:
             case = stored.Accusation(suspect.reason, now + self.pool.settings.set_aside_seconds)
             self._record(stored.MachineSetAside(suspect.machine, suspect.owner, case))
@@ -155,7 +158,7 @@ class Negotiator:
     def _tick(self, now: float) -> None:
         # After a sleep of the whole host, machines are not to blame for their silence.
         slept = now - self._tick_at > ABSENT_SECONDS / 2
-        self._tick_at, self._dirty = now + _TICK_SECONDS, True
+        self._tick_at, self._dirty, self._ticked = now + _TICK_SECONDS, True, True
         for machine in list(self.pool.machines.values()):
             if slept:
                 machine.heard_at = now
@@ -172,7 +175,10 @@ class Negotiator:
     def _set_open(self, machine: Machine) -> None:
         order, offer = self._commands.order(machine.name), machine.offer
         ordered_shut = order.drain or order.shutdown or self.memory.pool_shutdown
-        machine.open = offer is not None and offer.accepting and not ordered_shut
+        self.pool.set_open(machine, offer is not None and offer.accepting and not ordered_shut)
+        self._asking.pop(machine.name, None)
+        if offer and offer.asks_if_movable:
+            self._asking[machine.name] = None
 
     def _propose(self, now: float) -> None:
         pool, draft = self.pool, Draft(self.pool)
@@ -185,7 +191,8 @@ class Negotiator:
                     kind.judged_for = pool.version
                     if found != kind.verdict:
                         kind.verdict = draft.verdicts[kind.id] = found
-        plan(draft)
+        plan(draft, thorough=self._ticked)
+        self._ticked = False
         for move in dict.fromkeys(draft.moves):
             self._record(move)
         self._tell_movable()
@@ -196,7 +203,7 @@ class Negotiator:
 
     def _tell_movable(self) -> None:
         told, self._movable = self._movable, {}
-        for machine in self.pool.machines.values():
+        for machine in filter(None, map(self.pool.machines.get, self._asking)):
             if machine.offer and machine.offer.asks_if_movable:
                 claims = {n: c for slot in machine.slots.values() for n, c in slot.claims.items()}
                 answers = {n: self._is_movable(c) for n, c in claims.items() if n <= self.pool.newest_claim}

@@ -1,29 +1,34 @@
 """One pass over all that waits: first what was promised, then everyone in turn."""
 
 from collections import Counter
-from heapq import heapify, heappop, heappush
+from collections.abc import Callable, Iterator
+from functools import partial
+from heapq import heappop, heappush
 
 from roost.negotiator.core import limits, preemption, recalls, reservations, seating
+from roost.negotiator.core.attention import Attention
 from roost.negotiator.core.draft import Draft
 from roost.negotiator.core.grounds import Newcomer, may_preempt
-from roost.negotiator.core.model import CPUS, GPUS, Earmark, Kind
+from roost.negotiator.core.model import CPUS, GPUS, Claim, Earmark, Kind
 from roost.negotiator.core.room import available, free_devices, is_usable
 from roost.negotiator.core.shares import Submitter
-from roost.wire.jobs import JobId
+from roost.negotiator.core.turns import Place, Turns
 
 # Keeps a pass, and the message that it makes, short. What is left over is done by the next.
-_MAX_STARTS = 2000
+_MAX_STARTS = 1000
 # How far down one submitter's line blocked jobs may preempt, reserve and have claims recalled.
 _MAX_BLOCKED_PER_SUBMITTER = 50
 
 
-def plan(draft: Draft) -> None:
-    _Pass(draft).run()
+def plan(draft: Draft, thorough: bool) -> None:
+    _Pass(draft, Attention(draft.pool, thorough)).run()
 
 
 class _Pass:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: Draft, attention: Attention) -> None:
         self._draft = draft
+        self._attention = attention
+        self._passed_over: list[Kind] = []
         self._pool = draft.pool
         # How many jobs of each kind, best first, this pass has already provided for.
         self._served: Counter[Kind] = Counter()
@@ -59,17 +64,21 @@ class _Pass:
     def _drop_unsound_reservations(self) -> None:
         for reservation in list(self._pool.reservations):
             kind = reservation.kind
-            if not kind.lines or not reservations.is_sound(self._pool, reservation) or self._is_limited(kind):
+            unsound = self._attention.touches(reservation.needs) and not reservations.is_sound(
+                self._pool, reservation
+            )
+            if not kind.lines or unsound or self._is_limited(kind):
                 reservations.cancel(self._pool, reservation)
 
     def _find_wanted_gpus(self) -> None:
         pool = self._pool
-        pool.gpus_wanted = {}
-        for kind in pool.waiting.values() if pool.with_idle_gpus else ():
+        slots = [slot for slot in pool.with_idle_gpus if self._attention.touches([slot])]
+        pool.gpus_wanted = {slot: None for slot in pool.gpus_wanted if not self._attention.touches([slot])}
+        for kind in pool.waiting.values() if slots else ():
             request = kind.requests[0]
             if kind.parallel or not request.ad.lookup("requestgpus") or self._is_limited(kind):
                 continue
-            for slot in pool.with_idle_gpus:
+            for slot in slots:
                 fit = pool.matcher.fit(request, slot)
                 if not fit or GPUS not in fit.need or slot.reservation or not is_usable(pool, slot):
                     continue
@@ -78,6 +87,7 @@ class _Pass:
                 fits = all(available(slot, name) >= n for name, n in fit.need.items() if name != CPUS)
                 if fits and fit.need[GPUS] <= idle and fit.need[CPUS] <= kept:
                     pool.gpus_wanted[slot] = None
+            slots = [slot for slot in slots if slot not in pool.gpus_wanted]
 
     def _serve_earmarks(self) -> None:
         pool, draft = self._pool, self._draft
@@ -110,6 +120,8 @@ class _Pass:
         pool, draft = self._pool, self._draft
         for reservation in list(pool.reservations):
             kind = reservation.kind
+            if not (self._attention.touches(reservation.needs) or self._attention.may_start(kind)):
+                continue
             newcomer = self._next(kind)
             if newcomer is None or self._is_limited(kind):
                 reservations.cancel(pool, reservation)
@@ -125,54 +137,72 @@ class _Pass:
                 reservations.review(pool, reservation)
 
     def _serve_in_turn(self) -> None:
-        lines: dict[Submitter, list[tuple[int, JobId, int]]] = {}
-        for kind in self._pool.waiting.values():
-            if newcomer := self._next(kind):
-                lines.setdefault(kind.submitter, []).append(_place_in_line(newcomer))
-        for line in lines.values():
-            heapify(line)
-        while lines and len(self._draft.proposed) < _MAX_STARTS:
-            submitter = min(lines, key=Submitter.turn)
-            line = lines[submitter]
-            newcomer = self._next(kind := self._pool.kinds[heappop(line)[2]])
-            assert newcomer
+        pool, turns = self._pool, Turns()
+        for kind in pool.waiting.values():
+            if not self._attention.may_start(kind):
+                self._passed_over.append(kind)
+            elif newcomer := self._next(kind):
+                turns.add(kind.submitter, _place_in_line(newcomer))
+        for submitter, line in turns:
+            if len(self._draft.proposed) >= _MAX_STARTS:
+                # Those not reached must not miss what has changed.
+                pool.changed |= self._attention.changed
+                for kind in pool.waiting.values() if self._attention.thorough else ():
+                    kind.stuck = False
+                return
+            newcomer = self._next(kind := pool.kinds[heappop(line)[2]])
+            assert newcomer and kind.submitter is submitter
             if self._serve(newcomer):
                 self._served[kind] += 1
                 if following := self._next(kind):
                     heappush(line, _place_in_line(following))
-            if not line:
-                del lines[submitter]
 
     def _serve(self, newcomer: Newcomer) -> bool:
         pool, draft, kind = self._pool, self._draft, newcomer.kind
+        may_start, kind.stuck = self._attention.may_start(kind), False
         if limit := limits.full_limit(pool, kind):
-            recalls.recall_for(draft, newcomer, lambda claim: limit in claim.kind.limits)
+            self._recall_limited(newcomer, lambda claim: limit in claim.kind.limits)
             return False
         if kind.local:
             started = seating.start_locally(draft, newcomer)
             if not started and (slot := pool.local_slot(kind)):
-                recalls.recall_for(draft, newcomer, lambda claim: claim.slot is slot)
+                self._recall_limited(newcomer, lambda claim: claim.slot is slot)
             return started
         if group := limits.full_group(pool, kind):
-            recalls.recall_for(draft, newcomer, lambda claim: group in claim.kind.submitter.path)
+            self._recall_limited(newcomer, lambda claim: group in claim.kind.submitter.path)
             return False
-        if seating.start(draft, newcomer) or seating.start_beside_gpus(draft, newcomer):
+        if may_start and (seating.start(draft, newcomer) or seating.start_beside_gpus(draft, newcomer)):
             return True
+        kind.stuck = True
         if kind.verdict or self._blocked_count[kind.submitter] >= _MAX_BLOCKED_PER_SUBMITTER:
+            kind.pondered_at = pool.now
             return False
-        if not recalls.recall_idle(draft, newcomer):
-            if may_preempt(pool) and preemption.preempt(draft, newcomer):
-                return True
-            if kind.reservation is None:
-                reservations.reserve(pool, newcomer, self._blocked)
-        recalls.recall_for(draft, newcomer, lambda claim: recalls.makes_room(pool, newcomer, claim))
+        if self._attention.may_ponder(kind):
+            if not recalls.recall_idle(draft, newcomer):
+                if may_preempt(pool) and preemption.preempt(draft, newcomer):
+                    kind.stuck, kind.pondered_at = False, 0.0
+                    return True
+                if kind.reservation is None:
+                    reservations.reserve(pool, newcomer, partial(self._ahead_of, newcomer))
+            recalls.recall_for(draft, newcomer, lambda claim: recalls.makes_room(pool, newcomer, claim))
         self._blocked.append(newcomer)
         self._blocked_count[kind.submitter] += 1
         return False
+
+    def _recall_limited(self, newcomer: Newcomer, would_help: Callable[[Claim], bool]) -> None:
+        if self._attention.may_ponder(newcomer.kind):
+            recalls.recall_for(self._draft, newcomer, would_help)
+
+    def _ahead_of(self, newcomer: Newcomer) -> Iterator[Newcomer]:
+        yield from self._blocked
+        place = newcomer.kind.submitter.turn(), _place_in_line(newcomer)
+        for other in filter(None, map(self._next, self._passed_over)):
+            if not other.kind.verdict and (other.kind.submitter.turn(), _place_in_line(other)) < place:
+                yield other
 
     def _is_limited(self, kind: Kind) -> bool:
         return bool(limits.full_limit(self._pool, kind) or limits.full_group(self._pool, kind))
 
 
-def _place_in_line(newcomer: Newcomer) -> tuple[int, JobId, int]:
+def _place_in_line(newcomer: Newcomer) -> Place:
     return -newcomer.priority, newcomer.kind.lines[newcomer.priority].oldest, newcomer.kind.id

@@ -3,6 +3,9 @@
 import math
 import re
 from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from itertools import chain, count, islice
+from operator import attrgetter
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -13,6 +16,7 @@ from roost.negotiator.core.matching import Matcher, as_number, attributes_read_b
 from roost.negotiator.core.memory import Memory
 from roost.negotiator.core.model import CPUS, GPUS, PROPOSED, Claim, Earmark, Kind, Machine, Reservation, Slot
 from roost.negotiator.core.shares import NICE_GROUP, Shares
+from roost.negotiator.core.vacancies import Vacancies
 from roost.wire.addresses import local_machine_of
 from roost.wire.jobs import LOCAL_SLOT, Universe
 from roost.wire.machines import Offer
@@ -21,7 +25,14 @@ from roost.wire.placement import ClaimView, QueueUpdate, Shape
 Key = TypeVar("Key")
 Item = TypeVar("Item")
 
+# Where any slots will do as well as all, so many are looked at.
+SAMPLE = 100
+_STRIDE = 1_000_003
 _REST_SECONDS = 1.0
+# All of a claim with a job that the books go by.
+_booked = attrgetter(
+    "resources", "node", "measured_memory_mb", "borrowed", "lending", "paused", "leaving", "preempted"
+)
 _LIMIT = re.compile(r"([\w.]+)(?::(\d+\.?\d*|\.\d+))?")
 
 
@@ -50,17 +61,24 @@ class Pool:
         self.with_paused: dict[Slot, None] = {}
         self.with_leaving: dict[Slot, None] = {}
         self.ranking_slots: dict[Slot, None] = {}
+        self.closed: dict[Slot, None] = {}
+        # Those that may have gained room since the last pass.
+        self.changed: dict[Slot, None] = {}
+        self.vacancies = Vacancies(self.matcher, self.with_idle_cores)
         self.idle_claims: dict[int, Claim] = {}
         self.job_attributes: set[str] = set()
         # Rises whenever what the pool could ever run may have changed.
         self.version = 0
         self._divided_for = -1
+        self._examples: tuple[int, dict[frozenset[str], list[Slot]]] = -1, {}
+        self._serials, self._rotations = count(), count()
 
     def advance(self, now: float) -> None:
         if int(now) != int(self.now):
             stale, self.matcher.volatile_slots = self.matcher.volatile_slots, set()
             for slot in stale:
                 slot.classes.clear()
+                self.vacancies.note(slot)
             for request in (r for kind in self.waiting.values() for r in kind.requests if r.volatile):
                 request.fits.clear()
             self.version += bool(stale)
@@ -99,23 +117,49 @@ class Pool:
             for claim in list(slot.claims.values()):
                 self.put(claim.view)
             self._refile(slot)
+            self.changed[slot] = None
         return machine
 
-    def take_update(self, update: QueueUpdate) -> None:
+    def set_open(self, machine: Machine, is_open: bool) -> None:
+        changed, machine.open = machine.open != is_open, is_open
+        for slot in machine.slots.values():
+            _keep_if(self.closed, slot, None, not is_open)
+            if changed:
+                self.vacancies.note(slot)
+                self.changed[slot] = None
+
+    def examples(self, reads: frozenset[str]) -> list[Slot]:
+        """Of each class, the slot with the most disk."""
+        if self._examples[0] != self.version:
+            self._examples = self.version, {}
+        if reads not in (known := self._examples[1]):
+            by_disk = sorted(self.slots, key=lambda slot: (slot.total.get("Disk", 0), -slot.serial))
+            largest = {self.matcher.class_of(slot, reads): slot for slot in by_disk}
+            known[reads] = sorted(largest.values(), key=attrgetter("serial"))
+        return known[reads]
+
+    def in_rotation(self, items: Collection[Item]) -> Iterator[Item]:
+        """All of them, but from a different one each time if they are many."""
+        first = next(self._rotations) * _STRIDE % len(items) if len(items) > SAMPLE else 0
+        return chain(islice(items, first, None), islice(items, first))
+
+    def take_update(self, update: QueueUpdate, answered: list[int]) -> None:
+        """`answered` are the proposed claims of which it tells the outcome."""
         self.newest_claim = update.newest_claim
         for shape in update.shapes:
             self.kinds[shape.id] = self._kind(shape)
         for demand in update.demand:
             kind = self.kinds[demand.shape]
             if not kind.lines:
-                kind.waiting_since = self.now
-            kind.lines.pop(demand.priority, None)
+                kind.waiting_since, kind.stuck = self.now, False
+            if kind.lines.pop(demand.priority, None) is None:
+                kind.pondered_at = 0.0
             if demand.count:
                 kind.lines[demand.priority] = demand
             _keep_if(self.waiting, kind.id, kind, bool(kind.lines))
         for number in update.closed_claims:
             self.remove(number)
-        for view in update.claims:
+        for view in self._confirm(answered, update.claims):
             self.put(view)
         for number in update.dropped_shapes:
             self.kinds.pop(number, None)
@@ -126,11 +170,13 @@ class Pool:
         if (machine := self.machines.get(machine_name)) is None:
             machine = self.machines[machine_name] = Machine(machine_name)
         if (slot := machine.slots.get(name)) is None:
-            slot = machine.slots[name] = Slot(machine, name)
+            slot = machine.slots[name] = Slot(machine, name, next(self._serials))
         return slot
 
     def put(self, view: ClaimView) -> Claim:
-        self.remove(view.id)
+        old = self.claims.get(view.id)
+        if old:
+            self._book(old, -1)
         slot = self.slot(view.machine, view.slot)
         holds = dict(view.resources)
         if view.measured_memory_mb:
@@ -140,6 +186,8 @@ class Pool:
         weight = 0.0 if view.slot == LOCAL_SLOT else weight_of(slot, view.resources)
         claim = Claim(view, slot, self.kinds[view.shape], weight, holds)
         self._book(claim, 1)
+        if old and (old.holds, old.view.borrowed, old.view.leaving) != (holds, view.borrowed, view.leaving):
+            self.changed[slot] = None
         return claim
 
     def amend(self, claim: Claim, **changes: bool) -> Claim:
@@ -148,6 +196,24 @@ class Pool:
     def remove(self, number: int) -> None:
         if claim := self.claims.get(number):
             self._book(claim, -1)
+            self.changed[claim.slot] = None
+
+    def _confirm(self, proposed: list[int], views: list[ClaimView]) -> list[ClaimView]:
+        """Replaces proposed claims by the real ones that they became, and gives the other views."""
+        guesses: dict[tuple[str, str, int], list[Claim]] = {}
+        for claim in filter(None, map(self.claims.get, reversed(proposed))):
+            guesses.setdefault((claim.view.machine, claim.view.slot, claim.view.shape), []).append(claim)
+        others = []
+        for view in views:
+            alike = None if view.id in self.claims else guesses.get((view.machine, view.slot, view.shape))
+            if alike and view.job and _booked(view) == _booked(alike[-1].view):
+                self._file(claim := alike.pop(), False)
+                self._file(Claim(view, claim.slot, claim.kind, claim.weight, claim.holds), True)
+            else:
+                others.append(view)
+        for claim in chain.from_iterable(guesses.values()):
+            self.remove(claim.view.id)
+        return others
 
     def book_earmark(self, earmark: Earmark, sign: int) -> None:
         """The newcomer is charged from now on, so that nobody is displaced for it twice."""
@@ -155,6 +221,7 @@ class Pool:
             listed.append(earmark) if sign > 0 else listed.remove(earmark)
         for slot, fit in earmark.seats:
             _add(slot.earmarked, fit.need, sign)
+            self.changed[slot] = None
             self.shares.charge(earmark.kind.submitter, sign * fit.weight)
         for name, amount in earmark.kind.limits.items():
             self.limit_use[name] += sign * amount
@@ -178,20 +245,9 @@ class Pool:
         )
 
     def _book(self, claim: Claim, sign: int) -> None:
-        view, slot, kind, present = claim.view, claim.slot, claim.kind, sign > 0
-        for index, belongs in (
-            (self.claims, True),
-            (slot.claims, True),
-            (kind.claims, True),
-            (kind.reusable, view.reusable),
-            (self.idle_claims, view.job is None),
-            (slot.paused, view.paused and not view.leaving),
-            (slot.leaving, view.leaving),
-        ):
-            if belongs:
-                _keep_if(index, view.id, claim, present)
+        view, slot, kind = claim.view, claim.slot, claim.kind
+        self._file(claim, sign > 0)
         _add(slot.held, claim.holds, sign)
-        self.proposed_claims += sign * (view.id >= PROPOSED)
         if not view.borrowed:
             slot.pledged += sign * claim.cores
         if claim.on_cores and not view.preempted:
@@ -200,7 +256,25 @@ class Pool:
             self.limit_use[name] += sign * amount
         self._refile(slot)
 
+    def _file(self, claim: Claim, present: bool) -> None:
+        view, slot, kind = claim.view, claim.slot, claim.kind
+        indexes = [self.claims, slot.claims, kind.claims]
+        if view.reusable:
+            indexes += kind.reusable, slot.reusable
+        if view.job is None:
+            indexes.append(self.idle_claims)
+        if view.leaving or view.paused:
+            indexes.append(slot.leaving if view.leaving else slot.paused)
+        for index in indexes:
+            if present:
+                index[view.id] = claim
+            else:
+                del index[view.id]
+        if view.id >= PROPOSED:
+            self.proposed_claims += 1 if present else -1
+
     def _refile(self, slot: Slot) -> None:
+        self.vacancies.note(slot)
         _keep_if(self.with_idle_cores, slot, None, slot.free(CPUS) > 0)
         _keep_if(self.with_idle_gpus, slot, None, slot.free(GPUS) > 0)
         _keep_if(self.with_paused, slot, None, bool(slot.paused))

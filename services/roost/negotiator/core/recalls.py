@@ -1,13 +1,16 @@
 """Stops the schedd from reusing claims whose room should go elsewhere when their jobs end."""
 
 from collections.abc import Callable
+from itertools import islice
 
 from roost.negotiator.core.draft import Draft
 from roost.negotiator.core.grounds import Newcomer
 from roost.negotiator.core.limits import full_limit, over_quota
 from roost.negotiator.core.model import GPUS, Claim, Kind
-from roost.negotiator.core.pool import Pool
+from roost.negotiator.core.pool import SAMPLE, Pool
 from roost.negotiator.core.shares import would_go_to
+
+_MOST_LOOKED_AT = 1000
 
 
 def recall_idle(draft: Draft, newcomer: Newcomer) -> bool:
@@ -25,11 +28,17 @@ def recall_idle(draft: Draft, newcomer: Newcomer) -> bool:
 
 def recall_for(draft: Draft, newcomer: Newcomer, would_help: Callable[[Claim], bool]) -> None:
     """Recalls the claims that, once free, would go to the newcomer rather than to their own next job."""
-    for kind in [kind for kind in draft.pool.kinds.values() if kind.reusable and kind is not newcomer.kind]:
-        weight = next(iter(kind.reusable.values())).weight
-        if _comes_before(newcomer, kind, weight):
-            for claim in list(filter(would_help, kind.reusable.values())):
-                draft.recall(claim)
+    pool = draft.pool
+    holders = [kind for kind in pool.kinds.values() if kind.reusable and kind is not newcomer.kind]
+    enough = min(_MOST_LOOKED_AT, SAMPLE + 2 * newcomer.kind.lines[newcomer.priority].count)
+    claims = (
+        claim
+        for kind in pool.in_rotation(holders)
+        if _comes_before(newcomer, kind, next(iter(kind.reusable.values())).weight)
+        for claim in kind.reusable.values()
+    )
+    for claim in list(islice(filter(would_help, islice(claims, _MOST_LOOKED_AT)), enough)):
+        draft.recall(claim)
 
 
 def makes_room(pool: Pool, newcomer: Newcomer, claim: Claim) -> bool:
@@ -45,19 +54,17 @@ def recall_contested(draft: Draft) -> None:
     pool = draft.pool
     slots = [*pool.with_paused, *(slot for reservation in pool.reservations for slot in reservation.needs)]
     slots += [seat.slot for earmark in pool.earmarks for seat in earmark.seats]
-    slots += [
-        slot for machine in pool.machines.values() if not machine.open for slot in machine.slots.values()
-    ]
-    claims = [claim for slot in slots if slot.total for claim in slot.claims.values()]
+    slots += pool.closed
+    claims = [claim for slot in slots if slot.reusable and slot.total for claim in slot.reusable.values()]
     claims += [
-        claim for slot in pool.gpus_wanted for claim in slot.claims.values() if GPUS not in claim.holds
+        claim for slot in pool.gpus_wanted for claim in slot.reusable.values() if GPUS not in claim.holds
     ]
-    for kind in pool.kinds.values():
+    for kind in [kind for kind in pool.kinds.values() if kind.reusable]:
         if kind.local and (pool.memory.pool_shutdown or not pool.local_slot(kind)):
             claims += kind.reusable.values()
         if kind.shunned:
             claims += [claim for claim in kind.reusable.values() if claim.slot.machine.name in kind.shunned]
-        if kind.reusable and (over_quota(kind) or full_limit(pool, kind, times=0)):
+        if (kind.submitter.group and over_quota(kind)) or (kind.limits and full_limit(pool, kind, times=0)):
             claims += kind.reusable.values()
     for claim in claims:
         draft.recall(claim)

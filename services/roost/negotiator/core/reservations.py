@@ -5,19 +5,20 @@ A slot has at most one reservation, and a reservation has all its slots or none,
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
 
 from roost.negotiator.core.grounds import Newcomer
 from roost.negotiator.core.model import CPUS, Claim, Kind, Request, Reservation, Seat, Slot
-from roost.negotiator.core.pool import Pool
+from roost.negotiator.core.pool import SAMPLE, Pool
 from roost.negotiator.core.seating import nodes_of
 from roost.wire.jobs import Resources
 
 _FIRST_REVIEW_SECONDS = 5.0
 
 
-def reserve(pool: Pool, newcomer: Newcomer, ahead: list[Newcomer]) -> None:
-    """`ahead` are the blocked jobs that come before it in line."""
+def reserve(pool: Pool, newcomer: Newcomer, ahead: Callable[[], Iterator[Newcomer]]) -> None:
+    """`ahead` gives the blocked jobs that come before it in line."""
     kind = newcomer.kind
     if not (kind.parallel or _would_be_overtaken(pool, kind.requests[0])):
         return
@@ -41,15 +42,14 @@ def reserve(pool: Pool, newcomer: Newcomer, ahead: list[Newcomer]) -> None:
     if any(_likely_wait(pool, slot, fit.need) == math.inf for slot, fit in seats):
         return
     slots = dict.fromkeys(seat.slot for seat in seats)
-    rivals = [
+    rivals = (
         other
-        for other in ahead
+        for other in ahead()
         if other.kind.reservation is None
         and any(pool.matcher.fit(request, slot) for request in other.kind.requests for slot in slots)
-    ]
+    )
     # Age is no reason to make a wide job wait behind an endless cluster, but priority and share are.
-    level = all(is_level(other.kind, other.priority) for other in rivals)
-    if not rivals or aged or (level and not kind.claims):
+    if aged or all(not kind.claims and is_level(other.kind, other.priority) for other in rivals):
         for slot in slots:
             if slot.reservation:
                 cancel(pool, slot.reservation)
@@ -60,7 +60,7 @@ def cancel(pool: Pool, reservation: Reservation) -> None:
     pool.reservations.remove(reservation)
     reservation.kind.reservation = None
     for slot in reservation.needs:
-        slot.reservation = None
+        slot.reservation = pool.changed[slot] = None
 
 
 def is_sound(pool: Pool, reservation: Reservation) -> bool:
@@ -101,7 +101,9 @@ def choose_seats(pool: Pool, kind: Kind, allowed: Callable[[Slot], bool]) -> lis
     for node, request in nodes_of(pool, kind):
         if request not in options:
             options[request] = {}
-            for slot in filter(allowed, pool.slots):
+            nodes = sum(part.count for part in kind.requests)
+            held = filter(allowed, kind.reservation.needs) if kind.reservation else ()
+            for slot in chain(held, islice(filter(allowed, _suiting(pool, request)), SAMPLE + nodes)):
                 weigh(request, slot)
         if not options[request]:
             return None
@@ -140,7 +142,7 @@ def _make(pool: Pool, kind: Kind, seats: list[Seat], made_at: float) -> None:
 
 def _would_be_overtaken(pool: Pool, request: Request) -> bool:
     """Whether there is room for a smaller job but not for this one, now or when some claim ends."""
-    for slot in pool.slots:
+    for slot in islice(_suiting(pool, request), SAMPLE):
         if fit := pool.matcher.fit(request, slot):
             if 0 < len(fit.devices) < len(slot.devices):
                 return True
@@ -153,6 +155,10 @@ def _would_be_overtaken(pool: Pool, request: Request) -> bool:
             ):
                 return True
     return False
+
+
+def _suiting(pool: Pool, request: Request) -> Iterator[Slot]:
+    return (slot for slot in pool.in_rotation(pool.slots) if pool.matcher.fit(request, slot))
 
 
 def _fits_empty(slot: Slot, need: Resources) -> bool:

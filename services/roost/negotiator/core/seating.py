@@ -18,6 +18,9 @@ from roost.negotiator.core.room import (
     kept_for_gpus,
     room_for,
 )
+from roost.negotiator.core.vacancies import with_at_least
+
+_IDEAL = (True, Room.OWN, True)
 
 
 def nodes_of(pool: Pool, kind: Kind) -> Iterator[tuple[int, Request]]:
@@ -33,21 +36,26 @@ def best_seat(pool: Pool, newcomer: Newcomer, request: Request) -> tuple[Seat, R
     """Away from its last failure, on its own cores, clear of idle GPUs; then by the ranks; then the fullest
     slot, which keeps others whole.
     """
-    best, best_score = None, None
-    for slot in pool.with_idle_cores:
-        fit = pool.matcher.fit(request, slot)
-        if fit and is_usable(pool, slot) and (room := room_for(pool, newcomer, request, slot, fit)):
-            spare = -slot.free("GPUs"), -slot.free(CPUS), -slot.free("Memory")
-            clear = slot.free(CPUS) - fit.need[CPUS] >= kept_for_gpus(pool, slot, fit.need)
-            score = (
-                slot.machine.name != newcomer.kind.failed_on,
-                room,
-                clear,
-                pool.matcher.preference(request, slot, fit),
-                spare,
-            )
-            if best_score is None or score > best_score:
-                best, best_score = (Seat(slot, fit), room), score
+    best: tuple[Seat, Room] | None = None
+    best_score: tuple[object, ...] = ()
+    matcher = pool.matcher
+    for (number, gpus), shelf in pool.vacancies.shelves(request.reads).items():
+        usual = request.fits.get(number) or matcher.class_fit(request, shelf[0][3], number)
+        if usual is None or shelf[-1][0] < usual.need[CPUS] or gpus < usual.need.get(GPUS, 0):
+            continue
+        for cores, memory, serial, slot in with_at_least(
+            shelf, usual.need[CPUS], usual.need.get("Memory", 0)
+        ):
+            spare = -gpus, -cores, -memory, -serial
+            # The rest of the shelf is emptier still.
+            if usual.preference is not None and (_IDEAL, usual.preference, spare) < best_score:
+                break
+            fit = matcher.fit(request, slot)
+            if fit and is_usable(pool, slot) and (room := room_for(pool, newcomer, request, slot, fit)):
+                clear = cores - fit.need[CPUS] >= kept_for_gpus(pool, slot, fit.need)
+                standing = slot.machine.name != newcomer.kind.failed_on, room, clear
+                if (score := (standing, matcher.preference(request, slot, fit), spare)) > best_score:
+                    best, best_score = (Seat(slot, fit), room), score
     return best
 
 
@@ -78,7 +86,9 @@ def start(
 def start_beside_gpus(draft: Draft, newcomer: Newcomer) -> bool:
     """Takes back the cores that were kept for an idle GPU, and lent meanwhile."""
     pool, kind = draft.pool, newcomer.kind
-    for slot in () if kind.parallel else list(pool.with_idle_gpus):
+    for slot in (
+        list(pool.gpus_wanted) if kind.requests[0].ad.lookup("requestgpus") and not kind.parallel else ()
+    ):
         fit = pool.matcher.fit(kind.requests[0], slot)
         if fit and GPUS in fit.need and is_usable(pool, slot) and slot.free(CPUS) < fit.need[CPUS]:
             # With more than that paused, someone else has first call on the cores.

@@ -25,6 +25,9 @@ class Account:
     # A group that takes no surplus may not go past this.
     cap: float = math.inf
 
+    def turn(self) -> float:
+        return (self.use + 0.5) * self.price
+
 
 @dataclass(slots=True, eq=False)
 class Submitter:
@@ -38,7 +41,7 @@ class Submitter:
 
     def turn(self) -> list[float]:
         """Who has the least is served next."""
-        return [(account.use + 0.5) * account.price for account in self.path]
+        return [account.turn() for account in self.path]
 
 
 def rivals(one: Submitter, other: Submitter) -> tuple[Account, Account]:
@@ -49,7 +52,7 @@ def rivals(one: Submitter, other: Submitter) -> tuple[Account, Account]:
 def would_go_to(waiting: Submitter, holder: Submitter, weight: float) -> bool:
     """Whether `waiting` would be served first if `holder` gave up this much."""
     poor, rich = rivals(waiting, holder)
-    return (poor.use + 0.5) * poor.price < (rich.use - weight + 0.5) * rich.price
+    return poor.turn() < (rich.use - weight + 0.5) * rich.price
 
 
 def is_fairer(poor: Account, gain: float, rich: Account, loss: float, already_lost: float = 0.0) -> bool:

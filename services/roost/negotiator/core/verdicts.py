@@ -21,7 +21,7 @@ def verdict(pool: Pool, kind: Kind) -> str:
     if kind.local:
         return ""
     for request in kind.requests:
-        if not any(pool.matcher.fit(request, slot) for slot in pool.slots):
+        if not any(pool.matcher.fit(request, slot) for slot in pool.examples(request.reads)):
             return _mismatch(pool, request)
     if kind.parallel and choose_seats(pool, kind, lambda slot: True) is None:
         nodes = counted(sum(request.count for request in kind.requests), "node")
@@ -30,7 +30,7 @@ def verdict(pool: Pool, kind: Kind) -> str:
 
 
 def _mismatch(pool: Pool, request: Request) -> str:
-    everyone = list(pool.slots)
+    everyone = pool.examples(request.reads)
     requirements: Attribute | None = request.ad.lookup("requirements")
     whole = (
         requirements
