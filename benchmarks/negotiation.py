@@ -119,9 +119,7 @@ def main():
     spent, claims = pair.settle(), pair.schedd.books.claims.by_id
     cores = sum(claim.terms.resources["Cpus"] for claim in claims.values())
     offered = sum(slot.total["Cpus"] for slot in pair.negotiator.pool.slots)
-    print(
-        f"Full negotiation: {len(claims):,} jobs placed on {cores / offered:.0%} of the cores in {spent:.2f} s"
-    )
+    print(f"Full negotiation: {len(claims):,} jobs on {cores / offered:.0%} of the cores in {spent:.2f} s")
     print(f"  longest turn {pair.longest * 1000:.0f} ms")
 
     def job_leaves():

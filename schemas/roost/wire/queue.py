@@ -140,7 +140,7 @@ class ListJobs(Message, frozen=True):
     attributes: list[str] | None = None
     owner: str | None = None
     limit: Annotated[int, msgspec.Meta(ge=1)] | None = None
-    cursor: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    cursor: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None
 
 
 class AdGroup(Record, frozen=True):

@@ -58,7 +58,7 @@ def count_jobs(books: Books) -> JobCounts:
             counts = owners[cluster.owner]
             live = {phase: cluster.counts[phase] for phase in Phase if phase not in FINISHED}
             for phase, count in live.items():
-                counts[STATUS_OF[phase]] += count
+                counts[STATUS_OF[phase]] += count * (cluster.table.count // cluster.size)
             counts[JobStatus.IDLE] -= cluster.dormant_idle
             if sum(live.values()) < len(cluster.jobs):
                 counts.update(status_of(job) for job in cluster.jobs.values() if job.phase in FINISHED)
@@ -66,7 +66,8 @@ def count_jobs(books: Books) -> JobCounts:
         if claim.job and not claim.node and status_of(claim.job) is JobStatus.SUSPENDED:
             cluster = books.queue.clusters[claim.job.cluster]
             if _is_counted(cluster):
-                owners[cluster.owner].update({JobStatus.SUSPENDED: 1, JobStatus.RUNNING: -1})
+                rows = cluster.table.count // cluster.size
+                owners[cluster.owner].update({JobStatus.SUSPENDED: rows, JobStatus.RUNNING: -rows})
     return JobCounts({owner: {int(s): n for s, n in counts.items() if n} for owner, counts in owners.items()})
 
 

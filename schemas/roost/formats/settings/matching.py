@@ -66,7 +66,7 @@ def read_match_settings(config: Config) -> MatchSettings:
     # Other settings end in _LIMIT too, but only a number can be a concurrency limit.
     numeric = [
         name
-        for name in config.assigned()
+        for name in (name.removeprefix("NEGOTIATOR.") for name in config.assigned())
         if "_LIMIT" in name and (config.get(name) or "").strip()[:1].isdigit()
     ]
     return MatchSettings(

@@ -25,11 +25,15 @@ def full_group(pool: Pool, kind: Kind) -> Account | None:
     if kind.least_weight[0] != pool.version:
         least = 0.0
         for request in kind.requests:
-            fits = (pool.matcher.fit(request, slot) for slot in pool.examples(request.reads))
+            fits = (pool.matcher.fit(request, slot, heed_bars=False) for slot in pool.examples(request.reads))
             least += request.count * min((fit.weight for fit in fits if fit), default=0)
         kind.least_weight = pool.version, least
     least = kind.least_weight[1]
     return next((account for account in capped if account.use + least > account.cap + _ROUNDING), None)
+
+
+def is_limited(pool: Pool, kind: Kind) -> bool:
+    return bool(full_limit(pool, kind) or full_group(pool, kind))
 
 
 def over_quota(kind: Kind) -> bool:

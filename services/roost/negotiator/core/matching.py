@@ -7,6 +7,7 @@ arithmetic. Ranks that read Cpus, Memory, Disk or GPUs see what is free.
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 
 import msgspec
 
@@ -14,14 +15,17 @@ from roost.classad import (
     Attribute,
     ClassAd,
     Expr,
+    Pacer,
     Scope,
     Value,
     conjuncts,
+    effort,
     evaluate,
     evaluate_attribute,
     is_true,
     references,
 )
+from roost.classad.limits import BRIEF_STEPS
 from roost.formats.settings.matching import MatchSettings
 from roost.negotiator.core.model import CPUS, GPUS, Fit, Request, Slot
 from roost.wire.jobs import Attributes, Resources
@@ -113,23 +117,22 @@ class Matcher:
         self._settings = settings
         self._classes: dict[bytes, int] = {}
         self._next_class = 0
+        self.pacer = Pacer()
         # What reads the clock, and so must be judged again as time passes.
         self.volatile_slots: set[Slot] = set()
         self._site_reads = Reach(ClassAd(), _ranks(settings))
 
-    def request(self, part: Part) -> Request:
+    def request(self, part: Part, owner: str) -> Request:
         ad = ClassAd(part.ad)
-        # No two machines have the same disk. Left to arithmetic, it does not make each a class of its own.
-        clauses = conjuncts(wanted) if isinstance(wanted := ad.lookup("requirements"), Expr) else []
-        others = [clause for clause in clauses if clause.text.lower() != _DISK_CLAUSE]
+        others = _but_for_disk(wanted) if isinstance(wanted := ad.lookup("requirements"), Expr) else []
         # A machine's expressions can lead into any of these, and from there back to the machine.
         reach = Reach(ad, [*others, *(value for value in ad.values() if value is not wanted)])
         ranked = Reach(ad, [ad.lookup("rank")]).other | self._site_reads.own
         reads = frozenset({_EVERYTHING} if reach.opaque else reach.other)
-        return Request(ad, part.count, reads, reach.volatile, not ranked.isdisjoint(_AMOUNTS))
+        return Request(ad, part.count, reads, reach.volatile, not ranked.isdisjoint(_AMOUNTS), owner)
 
-    def fit(self, request: Request, slot: Slot) -> Fit | None:
-        if request.barred and slot.machine.name in request.barred:
+    def fit(self, request: Request, slot: Slot, heed_bars: bool = True) -> Fit | None:
+        if request.barred and heed_bars and slot.machine.name in request.barred:
             return None
         fit = self.class_fit(
             request, slot, slot.classes.get(request.reads) or self.class_of(slot, request.reads)
@@ -147,6 +150,9 @@ class Matcher:
         try:
             return request.fits[number]
         except KeyError:
+            if self.must_wait(request):
+                return None
+            began = effort()
             if len(request.fits) > _MAX_CLASSES // 5:
                 request.fits.clear()
             if number < 0:
@@ -154,18 +160,27 @@ class Matcher:
                 ad["Disk"] = _ENDLESS_DISK
                 example = replace(example, ad=ad, total=example.total | {"Disk": _ENDLESS_DISK})
             fit = request.fits[number] = self._judge(request, example)
+            self.pacer.charge(request.owner, began, self.now)
             return fit
+
+    def must_wait(self, request: Request) -> bool:
+        """Its owner's expressions have had their share of our time, so for now it fits nothing new."""
+        return self.pacer.must_wait(request.owner, self.now)
 
     def preference(self, request: Request, slot: Slot, fit: Fit) -> tuple[float, ...]:
         if fit.preference is not None:
             return fit.preference
         free = Overlay({name.lower(): slot.free(name) for name in slot.total}, slot.ad)
-        return self._preference(request, free, fit.machine_rank)
+        if self.must_wait(request):
+            return fit.machine_rank, 0.0, 0.0
+        began, preference = effort(), self._preference(request, free, fit.machine_rank)
+        self.pacer.charge(request.owner, began, self.now)
+        return preference
 
     def machine_rank(self, request: Request, slot: Slot) -> float:
         if fit := self.fit(request, slot):
             return fit.machine_rank
-        return as_number(evaluate_attribute("Rank", slot.ad, request.ad, now=self.now))
+        return as_number(evaluate_attribute("Rank", slot.ad, request.ad, now=self.now, steps=BRIEF_STEPS))
 
     def wants(self, request: Request, slot: Slot) -> bool:
         requirements = request.ad.lookup("requirements")
@@ -230,6 +245,12 @@ class Matcher:
             self._next_class += 1
             self._classes[signature] = -self._next_class if diskless else self._next_class
         return self._classes[signature]
+
+
+@lru_cache(maxsize=64)
+def _but_for_disk(requirements: Expr) -> list[Expr]:
+    """No two machines have the same disk. Left to arithmetic, it does not make each a class of its own."""
+    return [clause for clause in conjuncts(requirements) if clause.text.lower() != _DISK_CLAUSE]
 
 
 def _ranks(settings: MatchSettings) -> tuple[Attribute | None, Attribute | None]:

@@ -56,7 +56,7 @@ class Slot:
     classes: dict[frozenset[str], int] = field(default_factory=dict)
 
     def free(self, resource: str) -> int:
-        return self.total.get(resource, 0) - self.held[resource]
+        return self.total.get(resource, 0) - self.held.get(resource, 0)
 
 
 class Fit(NamedTuple):
@@ -81,6 +81,7 @@ class Request:
     reads: frozenset[str]
     volatile: bool
     ranks_what_is_free: bool
+    owner: str
     # By class of slot. None where they do not match.
     fits: dict[int, Fit | None] = field(default_factory=dict)
     # Machines that it keeps off for now.
@@ -162,6 +163,9 @@ class Reservation:
     made_at: float
     # When better slots are looked for. The wait doubles, so that a move cannot go on undoing the progress.
     review_at: float
+    # When time limits will have made room, and when that was worked out.
+    expected_start: float = 0.0
+    expected_as_of: float = -1.0
 
 
 @dataclass(slots=True, eq=False)

@@ -14,7 +14,7 @@ from roost.negotiator.core.model import Claim, Machine
 from roost.negotiator.core.planning import plan
 from roost.negotiator.core.pool import Pool
 from roost.negotiator.core.room import is_usable, room_for
-from roost.negotiator.core.verdicts import verdict
+from roost.negotiator.core.verdicts import POSTPONED, verdict
 from roost.wire import sharing
 from roost.wire.addresses import EVERY_STARTD, SCHEDD, Address, Role, is_local_machine
 from roost.wire.bus import Envelope, Outgoing
@@ -188,7 +188,7 @@ class Negotiator:
                 found = verdict(pool, kind)
                 # A machine that could run it may not have answered the roll call yet.
                 if not found or now >= self._roll_call_ends:
-                    kind.judged_for = pool.version
+                    kind.judged_for = -1 if found == POSTPONED else pool.version
                     if found != kind.verdict:
                         kind.verdict = draft.verdicts[kind.id] = found
         plan(draft, thorough=self._ticked)

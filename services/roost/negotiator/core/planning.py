@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from heapq import heappop, heappush
 
-from roost.negotiator.core import limits, preemption, recalls, reservations, seating
+from roost.negotiator.core import gpus, limits, preemption, recalls, reservations, seating
 from roost.negotiator.core.attention import Attention
 from roost.negotiator.core.draft import Draft
 from roost.negotiator.core.grounds import Newcomer, may_preempt
-from roost.negotiator.core.model import CPUS, GPUS, Claim, Earmark, Kind
-from roost.negotiator.core.room import available, free_devices, is_usable
+from roost.negotiator.core.model import Claim, Earmark, Kind
+from roost.negotiator.core.room import is_usable
 from roost.negotiator.core.shares import Submitter
 from roost.negotiator.core.turns import Place, Turns
 
@@ -42,7 +42,7 @@ class _Pass:
         for submitter in {kind.submitter for kind in pool.kinds.values()}:
             pool.shares.refresh(submitter)
         self._drop_unsound_reservations()
-        self._find_wanted_gpus()
+        gpus.find_wanted(pool, self._attention)
         seating.resume_paused(self._draft)
         self._serve_earmarks()
         self._serve_reservations()
@@ -67,27 +67,8 @@ class _Pass:
             unsound = self._attention.touches(reservation.needs) and not reservations.is_sound(
                 self._pool, reservation
             )
-            if not kind.lines or unsound or self._is_limited(kind):
+            if not kind.lines or unsound or limits.is_limited(self._pool, kind):
                 reservations.cancel(self._pool, reservation)
-
-    def _find_wanted_gpus(self) -> None:
-        pool = self._pool
-        slots = [slot for slot in pool.with_idle_gpus if self._attention.touches([slot])]
-        pool.gpus_wanted = {slot: None for slot in pool.gpus_wanted if not self._attention.touches([slot])}
-        for kind in pool.waiting.values() if slots else ():
-            request = kind.requests[0]
-            if kind.parallel or not request.ad.lookup("requestgpus") or self._is_limited(kind):
-                continue
-            for slot in slots:
-                fit = pool.matcher.fit(request, slot)
-                if not fit or GPUS not in fit.need or slot.reservation or not is_usable(pool, slot):
-                    continue
-                idle = len(free_devices(kind, slot, fit)) if fit.devices else slot.free(GPUS)
-                kept = slot.free(GPUS) * pool.settings.cores_per_idle_gpu
-                fits = all(available(slot, name) >= n for name, n in fit.need.items() if name != CPUS)
-                if fits and fit.need[GPUS] <= idle and fit.need[CPUS] <= kept:
-                    pool.gpus_wanted[slot] = None
-            slots = [slot for slot in slots if slot not in pool.gpus_wanted]
 
     def _serve_earmarks(self) -> None:
         pool, draft = self._pool, self._draft
@@ -123,7 +104,7 @@ class _Pass:
             if not (self._attention.touches(reservation.needs) or self._attention.may_start(kind)):
                 continue
             newcomer = self._next(kind)
-            if newcomer is None or self._is_limited(kind):
+            if newcomer is None or limits.is_limited(self._pool, kind):
                 reservations.cancel(pool, reservation)
                 continue
             usable = all(is_usable(pool, slot) for slot in reservation.needs)
@@ -171,7 +152,7 @@ class _Pass:
         if group := limits.full_group(pool, kind):
             self._recall_limited(newcomer, lambda claim: group in claim.kind.submitter.path)
             return False
-        if may_start and (seating.start(draft, newcomer) or seating.start_beside_gpus(draft, newcomer)):
+        if may_start and (seating.start(draft, newcomer) or gpus.take_back_cores(draft, newcomer)):
             return True
         kind.stuck = True
         if kind.verdict or self._blocked_count[kind.submitter] >= _MAX_BLOCKED_PER_SUBMITTER:
@@ -199,9 +180,6 @@ class _Pass:
         for other in filter(None, map(self._next, self._passed_over)):
             if not other.kind.verdict and (other.kind.submitter.turn(), _place_in_line(other)) < place:
                 yield other
-
-    def _is_limited(self, kind: Kind) -> bool:
-        return bool(limits.full_limit(self._pool, kind) or limits.full_group(self._pool, kind))
 
 
 def _place_in_line(newcomer: Newcomer) -> Place:

@@ -10,7 +10,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from roost.classad import ClassAd, Expr, evaluate_attribute
+from roost.classad import ClassAd, Expr, Value, evaluate_attribute
+from roost.classad.limits import BRIEF_STEPS
 from roost.formats.settings.matching import MatchSettings
 from roost.negotiator.core.matching import Matcher, as_number, attributes_read_by, weight_of
 from roost.negotiator.core.memory import Memory
@@ -64,7 +65,7 @@ class Pool:
         self.closed: dict[Slot, None] = {}
         # Those that may have gained room since the last pass.
         self.changed: dict[Slot, None] = {}
-        self.vacancies = Vacancies(self.matcher, self.with_idle_cores)
+        self.vacancies = Vacancies(self.matcher, self.with_idle_cores, self.gpus_wanted)
         self.idle_claims: dict[int, Claim] = {}
         self.job_attributes: set[str] = set()
         # Rises whenever what the pool could ever run may have changed.
@@ -162,6 +163,9 @@ class Pool:
         for view in self._confirm(answered, update.claims):
             self.put(view)
         for number in update.dropped_shapes:
+            # Claims that were proposed for it will be refused, and must not outlive it meanwhile.
+            for claim in list(self.kinds[number].claims) if number in self.kinds else ():
+                self.remove(claim)
             self.kinds.pop(number, None)
         for machine, name in update.refusing:
             self.slot(machine, name).resting_until = self.now + _REST_SECONDS
@@ -281,11 +285,11 @@ class Pool:
         _keep_if(self.with_leaving, slot, None, bool(slot.leaving))
 
     def _kind(self, shape: Shape) -> Kind:
-        requests = [self.matcher.request(part) for part in shape.parts]
+        requests = [self.matcher.request(part, shape.owner) for part in shape.parts]
         ad = requests[0].ad
 
-        def value(name: str) -> object:
-            return evaluate_attribute(name, ad, now=self.now)
+        def value(name: str) -> Value:
+            return evaluate_attribute(name, ad, now=self.now, steps=BRIEF_STEPS)
 
         def text(name: str) -> str:
             return found if isinstance(found := value(name), str) else ""
@@ -295,7 +299,7 @@ class Pool:
         if value("NiceUser") is True and not name.startswith(f"{NICE_GROUP}."):
             name = f"{NICE_GROUP}.{shape.owner}"
         universe = value("JobUniverse")
-        durations = (evaluate_attribute(f"Allowed{what}Duration", ad) for what in ("Job", "Execute"))
+        durations = (value(f"Allowed{what}Duration") for what in ("Job", "Execute"))
         return Kind(
             id=shape.id,
             owner=shape.owner,

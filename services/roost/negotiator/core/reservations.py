@@ -92,7 +92,7 @@ def choose_seats(pool: Pool, kind: Kind, allowed: Callable[[Slot], bool]) -> lis
 
     def weigh(request: Request, slot: Slot) -> None:
         fit = pool.matcher.fit(request, slot)
-        need = Counter(fit.need) + needs.get(slot, Counter()) if fit else None
+        need = fit and (needs[slot] + Counter(fit.need) if slot in needs else fit.need)
         if fit and need and _fits_empty(slot, need):
             options[request][slot] = _likely_wait(pool, slot, need), Seat(slot, fit)
         else:
@@ -103,7 +103,13 @@ def choose_seats(pool: Pool, kind: Kind, allowed: Callable[[Slot], bool]) -> lis
             options[request] = {}
             nodes = sum(part.count for part in kind.requests)
             held = filter(allowed, kind.reservation.needs) if kind.reservation else ()
-            for slot in chain(held, islice(filter(allowed, _suiting(pool, request)), SAMPLE + nodes)):
+            slots = dict.fromkeys(
+                chain(islice(filter(allowed, _suiting(pool, request)), SAMPLE + nodes), held)
+            )
+            fits = ((slot, pool.matcher.fit(request, slot)) for slot in slots)
+            if sum(slot.total[CPUS] // max(1, fit.need[CPUS]) for slot, fit in fits if fit) < request.count:
+                return None
+            for slot in slots:
                 weigh(request, slot)
         if not options[request]:
             return None

@@ -30,7 +30,7 @@ def held_by(claims: Iterable[Claim]) -> Counter[str]:
 
 def available(slot: Slot, resource: str) -> int:
     """What is free, less what earmarks need beyond what is still to be vacated."""
-    if not slot.earmarked[resource]:
+    if not slot.earmarked.get(resource):
         return slot.free(resource)
     coming = sum(claim.holds.get(resource, 0) for claim in slot.leaving.values())
     return slot.free(resource) - max(0, slot.earmarked[resource] - coming)
@@ -123,7 +123,9 @@ def borrowers_to_pause(slot: Slot, cores: int, newer_than: int = 0) -> list[Clai
 
 def _ends_in_time(pool: Pool, newcomer: Newcomer, reservation: Reservation) -> bool:
     limit = newcomer.kind.time_limit_seconds
-    return limit is not None and pool.now + limit <= _expected_start(reservation) < math.inf
+    if limit is not None and reservation.expected_as_of != pool.now:
+        reservation.expected_start, reservation.expected_as_of = _expected_start(reservation), pool.now
+    return limit is not None and pool.now + limit <= reservation.expected_start < math.inf
 
 
 def _expected_start(reservation: Reservation) -> float:

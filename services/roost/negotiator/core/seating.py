@@ -1,6 +1,9 @@
 """Finds free room for each node of a job, and gives paused jobs their cores back."""
 
+import math
 from collections.abc import Callable, Iterator
+from itertools import accumulate, chain, compress
+from operator import itemgetter
 
 from roost.negotiator.core.draft import Draft
 from roost.negotiator.core.grounds import Newcomer
@@ -18,9 +21,13 @@ from roost.negotiator.core.room import (
     kept_for_gpus,
     room_for,
 )
-from roost.negotiator.core.vacancies import with_at_least
+from roost.negotiator.core.vacancies import Entry, with_room
 
-_IDEAL = (True, Room.OWN, True)
+_Score = tuple[tuple[bool, Room, bool], tuple[float, ...], tuple[int, int, int, int]]
+# Stands for a preference that depends on what is free.
+_UNKNOWN = (math.inf,)
+# How many seats of one stretch are compared, when none is as good as was hoped.
+_LOOKS_PAST_A_SEAT = 20
 
 
 def nodes_of(pool: Pool, kind: Kind) -> Iterator[tuple[int, Request]]:
@@ -39,24 +46,35 @@ def best_seat(pool: Pool, newcomer: Newcomer, request: Request) -> tuple[Seat, R
     best: tuple[Seat, Room] | None = None
     best_score: tuple[object, ...] = ()
     matcher = pool.matcher
-    for (number, gpus), shelf in pool.vacancies.shelves(request.reads).items():
-        usual = request.fits.get(number) or matcher.class_fit(request, shelf[0][3], number)
-        if usual is None or shelf[-1][0] < usual.need[CPUS] or gpus < usual.need.get(GPUS, 0):
-            continue
-        for cores, memory, serial, slot in with_at_least(
-            shelf, usual.need[CPUS], usual.need.get("Memory", 0)
-        ):
-            spare = -gpus, -cores, -memory, -serial
-            # The rest of the shelf is emptier still.
-            if usual.preference is not None and (_IDEAL, usual.preference, spare) < best_score:
+    for hope, gpus, entries in sorted(_stretches(pool, request), key=itemgetter(0), reverse=True):
+        if hope < best_score:
+            break
+        patience = _LOOKS_PAST_A_SEAT if hope[1] is not _UNKNOWN else math.inf
+        for cores, memory, serial, slot in entries:
+            # The rest of the stretch is emptier still.
+            if patience <= 0 or (*hope[:2], (spare := (-gpus, -cores, -memory, -serial))) < best_score:
                 break
             fit = matcher.fit(request, slot)
             if fit and is_usable(pool, slot) and (room := room_for(pool, newcomer, request, slot, fit)):
-                clear = cores - fit.need[CPUS] >= kept_for_gpus(pool, slot, fit.need)
-                standing = slot.machine.name != newcomer.kind.failed_on, room, clear
+                standing = slot.machine.name != newcomer.kind.failed_on, room, hope[0][2]
                 if (score := (standing, matcher.preference(request, slot, fit), spare)) > best_score:
                     best, best_score = (Seat(slot, fit), room), score
+                patience -= 1
     return best
+
+
+def _stretches(pool: Pool, request: Request) -> Iterator[tuple[_Score, int, Iterator[Entry]]]:
+    """Parts of shelves with room enough, each with the best score that it could have, and its idle GPUs."""
+    for (number, gpus, wanted), shelf in pool.vacancies.shelves(request.reads).items():
+        fit = request.fits.get(number) or pool.matcher.class_fit(request, shelf[0][3], number)
+        if fit is None or shelf[-1][0] < (cores := fit.need[CPUS]) or gpus < fit.need.get(GPUS, 0):
+            continue
+        clear = cores + (gpus * pool.settings.cores_per_idle_gpu if gpus and GPUS not in fit.need else 0)
+        memory, preference = fit.need.get("Memory", 0), fit.preference or _UNKNOWN
+        for least, below in ((clear, math.inf), (cores, clear))[: 1 if wanted or clear == cores else 2]:
+            if first := next(entries := with_room(shelf, least, below, memory), None):
+                spare = -gpus, -first[0], -first[1], -first[2]
+                yield ((True, Room.OWN, least == clear), preference, spare), gpus, chain([first], entries)
 
 
 def start(
@@ -64,6 +82,8 @@ def start(
 ) -> bool:
     """Seats every node, or none."""
     kind, checkpoint = newcomer.kind, draft.checkpoint()
+    if kind.parallel and not make_room and not _might_fit(draft.pool, newcomer):
+        return False
     seats: dict[int, Seat] = {}
     borrowed = False
     for node, request in nodes_of(draft.pool, kind):
@@ -83,22 +103,17 @@ def start(
     return True
 
 
-def start_beside_gpus(draft: Draft, newcomer: Newcomer) -> bool:
-    """Takes back the cores that were kept for an idle GPU, and lent meanwhile."""
-    pool, kind = draft.pool, newcomer.kind
-    for slot in (
-        list(pool.gpus_wanted) if kind.requests[0].ad.lookup("requestgpus") and not kind.parallel else ()
-    ):
-        fit = pool.matcher.fit(kind.requests[0], slot)
-        if fit and GPUS in fit.need and is_usable(pool, slot) and slot.free(CPUS) < fit.need[CPUS]:
-            # With more than that paused, someone else has first call on the cores.
-            kept = slot.total[GPUS] * pool.settings.cores_per_idle_gpu
-            promised = slot.reservation or any(slot.earmarked.values())
-            unclaimed = not promised and sum(claim.cores for claim in slot.paused.values()) < kept
-            if unclaimed and start_at(draft, newcomer, [Seat(slot, fit)]):
-                draft.depends_on(kind, newcomer.priority)
-                return True
-    return False
+def _might_fit(pool: Pool, newcomer: Newcomer) -> bool:
+    """One look at each slot, where seating node after node only to fail would take one for each node."""
+    for request in newcomer.kind.requests:
+        fits = [(slot, fit) for slot in pool.with_idle_cores if (fit := pool.matcher.fit(request, slot))]
+        nodes = [slot.free(CPUS) // max(1, fit.need[CPUS]) for slot, fit in fits]
+        welcome = (room_for(pool, newcomer, request, slot, fit) for slot, fit in fits)
+        if sum(nodes) < request.count or not any(
+            n >= request.count for n in accumulate(compress(nodes, welcome))
+        ):
+            return False
+    return True
 
 
 def start_at(draft: Draft, newcomer: Newcomer, seats: list[Seat]) -> bool:

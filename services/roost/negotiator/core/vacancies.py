@@ -12,8 +12,8 @@ from roost.negotiator.core.model import CPUS, GPUS, Slot
 
 # Idle cores, free memory, and a number that no other slot has.
 Entry = tuple[int, int, int, Slot]
-# The class, and idle GPUs.
-Label = tuple[int, int]
+# The class, idle GPUs, and whether a job waits for those.
+Label = tuple[int, int, bool]
 
 _MAX_NOTED = 50_000
 
@@ -29,9 +29,12 @@ class _Shelving:
 
 
 class Vacancies:
-    def __init__(self, matcher: Matcher, with_idle_cores: dict[Slot, None]) -> None:
+    def __init__(
+        self, matcher: Matcher, with_idle_cores: dict[Slot, None], gpus_wanted: dict[Slot, None]
+    ) -> None:
         self._matcher = matcher
         self._with_idle_cores = with_idle_cores
+        self._gpus_wanted = gpus_wanted
         self._changes: list[Slot] = []
         self._by_reads: dict[frozenset[str], _Shelving] = {}
 
@@ -65,16 +68,16 @@ class Vacancies:
                 if not shelf:
                     del shelves[place[0]]
             if slot.machine.open and slot in self._with_idle_cores:
-                label = self._matcher.class_of(slot, reads), slot.free(GPUS)
+                label = self._matcher.class_of(slot, reads), slot.free(GPUS), slot in self._gpus_wanted
                 entry = slot.free(CPUS), slot.free("Memory"), slot.serial, slot
                 insort(shelves.setdefault(label, []), entry)
                 shelving.places[slot] = label, entry
 
 
-def with_at_least(shelf: list[Entry], cores: int, memory: int) -> Iterator[Entry]:
+def with_room(shelf: list[Entry], cores: int, below: float, memory: int) -> Iterator[Entry]:
+    """Those with at least this memory, and from `cores` to `below` idle cores."""
     index = bisect_left(shelf, (cores, memory))
-    while index < len(shelf):
-        entry = shelf[index]
+    while index < len(shelf) and (entry := shelf[index])[0] < below:
         if entry[1] >= memory:
             yield entry
             index += 1

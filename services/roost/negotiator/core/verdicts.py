@@ -1,6 +1,18 @@
 """Why no machine in the pool could run a job, even when empty."""
 
-from roost.classad import Attribute, Expr, Value, comparison, conjuncts, evaluate, is_true, unparse
+from roost.classad import (
+    Attribute,
+    Expr,
+    TooCostly,
+    Value,
+    at_most,
+    comparison,
+    conjuncts,
+    effort,
+    evaluate,
+    is_true,
+    unparse,
+)
 from roost.formats.units import counted
 from roost.negotiator.core.matching import Reach, asked
 from roost.negotiator.core.model import Kind, Request, Slot
@@ -8,6 +20,8 @@ from roost.negotiator.core.pool import Pool
 from roost.negotiator.core.reservations import choose_seats
 
 _UNITS = {"memory": " MB", "disk": " KB"}
+_STEPS_TO_EXPLAIN = 1_000_000
+POSTPONED = "Its owner's expressions take too much work to match at once, so it waits its turn to be judged."
 
 
 def verdict(pool: Pool, kind: Kind) -> str:
@@ -21,12 +35,23 @@ def verdict(pool: Pool, kind: Kind) -> str:
     if kind.local:
         return ""
     for request in kind.requests:
-        if not any(pool.matcher.fit(request, slot) for slot in pool.examples(request.reads)):
-            return _mismatch(pool, request)
+        if not any(pool.matcher.fit(request, slot, heed_bars=False) for slot in pool.examples(request.reads)):
+            return POSTPONED if pool.matcher.must_wait(request) else _paced_mismatch(pool, request)
     if kind.parallel and choose_seats(pool, kind, lambda slot: True) is None:
         nodes = counted(sum(request.count for request in kind.requests), "node")
         return f"The machines that suit it could not hold its {nodes} at once, even if they were empty."
     return ""
+
+
+def _paced_mismatch(pool: Pool, request: Request) -> str:
+    began = effort()
+    try:
+        with at_most(_STEPS_TO_EXPLAIN + 200 * len(pool.slots)):
+            return _mismatch(pool, request)
+    except TooCostly:
+        return "No machine suits it, and its expressions take too much work to say why."
+    finally:
+        pool.matcher.pacer.charge(request.owner, began + 200 * len(pool.slots), pool.now)
 
 
 def _mismatch(pool: Pool, request: Request) -> str:

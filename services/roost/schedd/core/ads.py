@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from roost.classad import Attribute, Expr, evaluate_attribute, references
+from roost.classad.limits import BRIEF_STEPS
 from roost.schedd.core.lifecycle import STATUS_OF, Phase
 from roost.schedd.core.state import SCHEDULER, Cluster, Job, PastAttempt
 from roost.wire.jobs import Attributes, End, Ending, HoldCode, JobStatus, Usage
@@ -38,11 +39,11 @@ class JobAd:
         return found
 
     def number(self, name: str) -> float | None:
-        value = evaluate_attribute(name, self, now=self.now)
+        value = evaluate_attribute(name, self, now=self.now, steps=BRIEF_STEPS)
         return value if isinstance(value, int | float) and abs(value) < 1e18 else None
 
     def text(self, name: str) -> str:
-        value = evaluate_attribute(name, self, now=self.now)
+        value = evaluate_attribute(name, self, now=self.now, steps=BRIEF_STEPS)
         return value if isinstance(value, str) else ""
 
     def own(self) -> Attributes:
@@ -93,7 +94,8 @@ class PublicAd(JobAd):
         if key not in _PUBLIC_KEYS:
             return None
         # An expression could spell out what is private, so only its value shows.
-        value = evaluate_attribute(key, JobAd(self.cluster, self.job, self.now, self.proc), now=self.now)
+        whole = JobAd(self.cluster, self.job, self.now, self.proc)
+        value = evaluate_attribute(key, whole, now=self.now, steps=BRIEF_STEPS)
         return value if isinstance(value, int | float | str) else None
 
     def everything_visible(self) -> Attributes:
@@ -125,8 +127,9 @@ def failures_of(job: Job) -> list[PastAttempt]:
 
 def spelling(cluster: Cluster, job: Job, name: str) -> str:
     """How the job already spells an attribute, so that it never has one under two names."""
-    known = (*(job.edits or ()), *cluster.table.columns, *cluster.table.common, *_COMPUTED)
-    return next((other for other in known if other.lower() == name.lower()), name)
+    key = name.lower()
+    edited = next((other for other in job.edits if other.lower() == key), None) if job.edits else None
+    return edited or cluster.spellings.get(key) or COMPUTED_NAMES.get(key, name)
 
 
 def _latest_usage(job: Job) -> Usage | None:

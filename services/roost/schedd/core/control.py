@@ -11,6 +11,7 @@ from roost.formats.settings.queue import QueueSettings
 from roost.schedd.core import events
 from roost.schedd.core.ads import COMPUTED_NAMES, ESTIMATES, JobAd
 from roost.schedd.core.books import Books
+from roost.schedd.core.costs import check_cost, sample_of
 from roost.schedd.core.lifecycle import FINISHED, Phase
 from roost.schedd.core.selection import Constraint, is_queued, may_control, named_jobs, select
 from roost.schedd.core.state import SCHEDULER, SYSTEM, USER, Cluster, Hold, Job, Queue, Stop, workflow_source
@@ -87,6 +88,10 @@ def _eligible(
 
 def _carry_out(books: Books, request: wire.ControlRequest, chosen: list[Job], by: str) -> list[Job]:
     queue = books.queue
+    if isinstance(request, wire.EditJobs) and chosen:
+        sample = [chosen[index] for index in sample_of(len(chosen))]
+        ads = [_as_edited(queue.clusters[job.cluster], job, request, books.now) for job in sample]
+        check_cost(ads, len(chosen), request.value)
     decided = list(_decide(queue, request, chosen, by, books.now))
     if not isinstance(request, wire.EditJobs) and not (isinstance(request, wire.HoldJobs) and request.alone):
         decided += _decide_below(queue, request, chosen, by, books.now)
@@ -242,6 +247,11 @@ def _check_name(name: str, settings: QueueSettings, caller: Address) -> None:
 def _check_edit(
     cluster: Cluster, job: Job, request: wire.EditJobs, settings: QueueSettings, now: float
 ) -> None:
-    if (key := request.name.lower()) in ACCOUNTING_KEYS:
-        others = {name: value for name, value in (job.edits or {}).items() if name.lower() != key}
-        check_accounting(JobAd(cluster, replace(job, edits=others | {key: request.value}), now), settings)
+    if request.name.lower() in ACCOUNTING_KEYS:
+        check_accounting(_as_edited(cluster, job, request, now), settings)
+
+
+def _as_edited(cluster: Cluster, job: Job, request: wire.EditJobs, now: float) -> JobAd:
+    key = request.name.lower()
+    others = {name: value for name, value in (job.edits or {}).items() if name.lower() != key}
+    return JobAd(cluster, replace(job, edits=others | {key: request.value}), now)

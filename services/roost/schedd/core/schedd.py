@@ -6,6 +6,8 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
+from roost.classad import Pacer, effort
+from roost.classad.limits import BRIEF_STEPS
 from roost.formats.settings.queue import QueueSettings
 from roost.schedd.core import events, policy, rerun, submit
 from roost.schedd.core.books import Books
@@ -65,6 +67,7 @@ class Schedd:
         self._courier = Courier(self.books)
         self._leases = Leases(self.books, self._dispatcher)
         self._confirmations = Confirmations()
+        self._pacer = Pacer()
         self._reserved: dict[int, str] = {}
         self._next_cluster = queue.next_cluster
         self._outgoing: list[Outgoing] = []
@@ -123,8 +126,14 @@ class Schedd:
         books.wake_deferred()
         self._leases.expire()
         for job in books.sweep.due(now, books.settings.policy_interval_seconds):
-            if event := policy.review(books.ad(job), books.settings):
+            ad, began = books.ad(job), effort()
+            if self._pacer.must_wait(ad.cluster.owner, now):
+                continue
+            if event := policy.review(ad, books.settings):
                 books.record(event)
+            if effort() - began > BRIEF_STEPS:
+                self._pacer.charge(ad.cluster.owner, began, now)
+                books.sweep.reviewed(job)
         self._materialize(books.touched | self._unfolding)
         self._dispatcher.reuse_claims()
         self._dispatcher.start_workflows()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import attrgetter
 
-from roost.classad import Attribute, Expr, ParseError, comparison, conjuncts, is_true, parse
+from roost.classad import Attribute, Expr, ParseError, comparison, conjuncts, effort, is_true, parse
 from roost.schedd.core.ads import JobAd, PublicAd
 from roost.schedd.core.likeness import runs_of, varies
 from roost.schedd.core.policy import value_of
@@ -12,6 +12,9 @@ from roost.schedd.core.state import Cluster, Job, Queue
 from roost.wire.addresses import Address, Role
 from roost.wire.errors import RefusedError
 from roost.wire.queue import Selection, Target
+
+# About a second for one page or order, and a little more for each job.
+MAX_CONSTRAINT_STEPS, MAX_CONSTRAINT_STEPS_PER_JOB = 4_000_000, 500
 
 
 def account_of(caller: Address) -> str:
@@ -35,6 +38,7 @@ class Constraint:
         self._clauses = conjuncts(self._whole) if isinstance(self._whole, Expr) else []
         # How many jobs it has been evaluated for.
         self.tested = 0
+        self._steps = 0
 
     def required(self, key: str) -> Attribute | None:
         """What one of its clauses says that an attribute must equal."""
@@ -45,7 +49,14 @@ class Constraint:
 
     def holds(self, ad: JobAd) -> bool:
         self.tested += 1
-        return self._whole is True or is_true(value_of(ad, self._whole))
+        return self._whole is True or self._is_true(ad, self._whole)
+
+    def _is_true(self, ad: JobAd, expression: Attribute) -> bool:
+        began, value = effort(), value_of(ad, expression)
+        self._steps += effort() - began
+        if self._steps > MAX_CONSTRAINT_STEPS + MAX_CONSTRAINT_STEPS_PER_JOB * self.tested:
+            raise RefusedError("the constraint takes too much work for so many jobs; name them by id instead")
+        return is_true(value)
 
     def filter(
         self, view: type[JobAd], cluster: Cluster, run: list[Job], alike: bool, now: float
@@ -58,7 +69,7 @@ class Constraint:
             fixed = [clause for clause in self._clauses if not varies(cluster, clause)]
             if len(fixed) == len(self._clauses):
                 return run if self.holds(first) else []
-            if not all(is_true(value_of(first, clause)) for clause in fixed):
+            if not all(self._is_true(first, clause) for clause in fixed):
                 return []
         return [job for job in run if self.holds(view(cluster, job, now))]
 

@@ -204,6 +204,10 @@ class Cluster(Mutable, dict=True):
         return {name.lower(): column for name, column in self.table.columns.items()}
 
     @cached_property
+    def spellings(self) -> dict[str, str]:
+        return {name.lower(): name for name in (*self.table.common, *self.table.columns)}
+
+    @cached_property
     def parallel(self) -> bool:
         return self.common.lookup("jobuniverse") == Universe.PARALLEL
 

@@ -6,6 +6,7 @@ from roost.classad import AdTable
 from roost.formats.settings.queue import QueueSettings
 from roost.schedd.core.ads import COMPUTED_NAMES, ESTIMATES, JobAd
 from roost.schedd.core.books import Books
+from roost.schedd.core.costs import check_cost, sample_of
 from roost.schedd.core.events import Event, JobsHeld, JobsMaterialized, JobsStopped, JobsSubmitted
 from roost.schedd.core.lifecycle import FINISHED, Phase
 from roost.schedd.core.likeness import varies
@@ -49,6 +50,8 @@ def admit(
     table = without(table, _KEPT_BY_ROOST)
     table.common["User"] = identity["User"]
     cluster = Cluster(request.cluster, owner, request.key, books.now, table, settings.host)
+    sample = [JobAd(cluster, Job(cluster.id, row, books.now), books.now) for row in sample_of(table.count)]
+    check_cost(sample, table.count)
     _check_nodes(cluster)
     warnings = yield from vet(cluster, settings, accounts=claims_account and not (trusted or again))
 

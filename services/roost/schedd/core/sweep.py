@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from roost.schedd.core.demand import order_of
 from roost.schedd.core.state import Job
 
 # Jobs that wait are many and in no hurry, so they get a fixed share of the schedd's time.
@@ -24,6 +25,11 @@ class Sweep:
     def ignore(self, order: int) -> None:
         if self._running.pop(order, None) is None:
             self._others.pop(order, None)
+
+    def reviewed(self, job: Job) -> None:
+        """Sends a costly job to the back, so that those that had to wait for it come first next time."""
+        if (order := order_of(job.cluster, job.proc)) in self._running or order in self._others:
+            self.watch(order, job)
 
     def due_at(self) -> float | None:
         if self._round is not None:

@@ -27,8 +27,10 @@ def due_time(ad: JobAd) -> float | Hold | None:
     schedule = " ".join("*" if field is None else str(field).replace(" ", "") for field in fields)
     try:
         return next(CronSim(schedule, datetime.fromtimestamp(since))).timestamp()
-    except (CronSimError, StopIteration):
-        return Hold(SYSTEM, f"The cron schedule {schedule!r} never comes due", HoldCode.BAD_CRON_SETTINGS)
+    except (CronSimError, StopIteration, ValueError):
+        return Hold(
+            SYSTEM, f"The cron schedule {schedule[:100]!r} never comes due", HoldCode.BAD_CRON_SETTINGS
+        )
 
 
 def missed(ad: JobAd) -> Hold | None:

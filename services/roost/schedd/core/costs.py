@@ -1,0 +1,70 @@
+"""Refuses jobs that would cost the queue far more than jobs do, each time that it looks at one.
+
+What a cluster stores once is still evaluated, or copied into logs and shapes, once for each job.
+"""
+
+from collections.abc import Sequence
+
+from roost.classad import Attribute, Expr, TooCostly, at_most, effort, evaluate_attribute
+from roost.classad.limits import CHARACTERS_PER_STEP, STEPS_PER_SECOND
+from roost.schedd.core.ads import JobAd
+from roost.schedd.core.shapes import Shaper
+from roost.wire.errors import RefusedError
+
+MAX_ATTRIBUTES = 2000
+MAX_STEPS_PER_JOB = 1000
+# So that a few jobs may have expressions as large as they like.
+_STEPS_PER_REQUEST = 1_000_000
+_SAMPLE = 16
+_READ_OF_EACH_JOB = (
+    *("JobPrio", "DeferralTime", "DeferralWindow", "DeferralPrepTime", "TimerRemove", "JobNotification"),
+    *("CronMinute", "CronHour", "CronDayOfMonth", "CronMonth", "CronDayOfWeek", "KeepClaimIdle", "MinHosts"),
+    *("UserLog", "DAGManNodesLog", "Iwd", "SubmitEventNotes", "DAGNodeName", "JobSuccessExitCode"),
+    *("PeriodicHold", "PeriodicRelease", "PeriodicRemove", "PeriodicVacate", "OnExitHold", "OnExitRemove"),
+    *("LeaveJobInQueue", "AllowedJobDuration", "AllowedExecuteDuration", "ConcurrencyLimits", "Pausable"),
+    *("NiceUser", "JobUniverse", "RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs"),
+)
+
+
+def sample_of(count: int) -> range:
+    """Some of so many jobs, from the last one back."""
+    return range(count - 1, -1, -max(1, count // _SAMPLE))
+
+
+def check_cost(sample: Sequence[JobAd], count: int, edited: Attribute = 0) -> None:
+    """`sample` stands for `count` jobs, each of which is to keep its own copy of `edited`."""
+    table = sample[0].cluster.table
+    if len(table.common) + len(table.columns) + len(sample[0].job.edits or ()) > MAX_ATTRIBUTES:
+        raise RefusedError(f"a job may have at most {MAX_ATTRIBUTES:,} attributes")
+    allowed = (_STEPS_PER_REQUEST // count + MAX_STEPS_PER_JOB) * len(sample)
+    costs = {"the new value": _weight(edited) * len(sample)}
+    name = ""
+    try:
+        with at_most(STEPS_PER_SECOND):
+            for name in _READ_OF_EACH_JOB:
+                if sample[0].lookup(key := name.lower()) is not None or key in sample[0].cluster.columns:
+                    costs[name] = _cost(name, sample)
+    except TooCostly:
+        costs[name] = allowed + 1
+    if len(sample) > 1 and not sample[0].cluster.parallel:
+        shaper = Shaper()
+        shapes = {shaper.key(ad.cluster, ad.job, ad.now) for ad in sample}
+        if len(shapes) == len(sample):
+            costs["all that Requirements and Rank read"] = sum(map(len, shapes)) // CHARACTERS_PER_STEP
+    if sum(costs.values()) > allowed:
+        raise RefusedError(
+            f"{max(costs, key=costs.__getitem__)} takes too much work or room for {count:,} job(s); "
+            "simplify it, or use it in fewer jobs"
+        )
+
+
+def _cost(name: str, sample: Sequence[JobAd]) -> int:
+    evaluate_attribute(name, sample[0], now=sample[0].now)  # compiling is paid for only once
+    began = effort()
+    values = [evaluate_attribute(name, ad, now=ad.now) for ad in sample]
+    return effort() - began + sum(map(_weight, values))
+
+
+def _weight(value: object) -> int:
+    text = value.text if isinstance(value, Expr) else value
+    return len(text) // CHARACTERS_PER_STEP if isinstance(text, str) else 0
