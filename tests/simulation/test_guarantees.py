@@ -10,6 +10,7 @@ from random import Random
 import pytest
 
 from roost.classad import Expr
+from roost.negotiator.core import attention
 from roost.schedd.core.lifecycle import Phase
 from roost.wire import queue as wire
 from roost.wire.addresses import NEGOTIATOR
@@ -202,7 +203,10 @@ class Trial:
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("policy", POLICIES)
-def test_the_guarantees_hold(policy, seed):
+def test_the_guarantees_hold(policy, seed, monkeypatch):
+    if seed % 2:
+        # As a large pool is scheduled.
+        monkeypatch.setattr(attention, "SMALL_POOL", -1)
     trial = Trial(policy, seed)
     trial.run()
     world = trial.world

@@ -60,3 +60,13 @@ def test_a_shared_pools_local_jobs_run_only_on_their_owners_own_startd():
     world.send(Address(Role.STARTD, "ana+login2"), NEGOTIATOR, Offer({}, []))
     world.run(2)
     assert places == ["node1", "ana+login2"]
+
+
+def test_wide_jobs_that_waited_together_start_before_later_narrow_ones_fill_the_pool():
+    world = World(machines=["NUM_CPUS = 1"] * 4)
+    world.submit(Seconds=900)
+    wide = [world.submit(JobUniverse=11, MinHosts=4, Seconds=900) for _ in range(2)]
+    world.run(10)
+    narrow = world.submit(JobUniverse=11, MinHosts=2, Seconds=5000, AcctGroupUser="ben")
+    assert world.run(20000, lambda: len(world.exits) == 4)
+    assert [job.cluster for job in world.exits][1:] == [*wide, narrow]

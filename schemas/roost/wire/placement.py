@@ -35,6 +35,8 @@ class Demand(Record, frozen=True):
     priority: int
     count: int
     oldest: JobId = JobId(0, 0)
+    # Of the oldest.
+    submitted_at: float = 0.0
 
 
 class ClaimView(Record, frozen=True):

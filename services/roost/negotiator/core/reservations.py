@@ -15,6 +15,7 @@ from roost.negotiator.core.seating import nodes_of
 from roost.wire.jobs import Resources
 
 _FIRST_REVIEW_SECONDS = 5.0
+_MOST_AGES_KEPT = 12
 
 
 def reserve(pool: Pool, newcomer: Newcomer, ahead: Callable[[], Iterator[Newcomer]]) -> None:
@@ -22,7 +23,8 @@ def reserve(pool: Pool, newcomer: Newcomer, ahead: Callable[[], Iterator[Newcome
     kind = newcomer.kind
     if not (kind.parallel or _would_be_overtaken(pool, kind.requests[0])):
         return
-    aged = pool.now - kind.waiting_since >= pool.settings.reservation_age_seconds
+    since = _waiting_since(pool, kind)
+    aged = pool.now - since >= pool.settings.reservation_age_seconds
 
     def is_level(other: Kind, priority: int) -> bool:
         return other.submitter is kind.submitter and priority == newcomer.priority
@@ -33,7 +35,7 @@ def reserve(pool: Pool, newcomer: Newcomer, ahead: Callable[[], Iterator[Newcome
         if holder is None or not slot.machine.open:
             return slot.machine.open
         served = bool(holder.claims) and not kind.claims and is_level(holder, max(holder.lines))
-        return holder.waiting_since > kind.waiting_since and (aged or served)
+        return _waiting_since(pool, holder) > since and (aged or served)
 
     seats = choose_seats(pool, kind, lambda slot: slot.machine.open and slot.reservation is None)
     if seats is None and (seats := choose_seats(pool, kind, may_take)) is None:
@@ -131,6 +133,16 @@ def in_the_way(pool: Pool, slot: Slot, need: Resources) -> list[Claim]:
             blockers.append(claim)
             lacking = {name: amount - frees.get(name, 0) for name, amount in lacking.items()}
     return blockers
+
+
+def _waiting_since(pool: Pool, kind: Kind) -> float:
+    """A parallel job keeps its age when one like it starts, or the pool would fill and empty again between
+    the two. The credit is bounded, so that a long line of them cannot override fair share for ever.
+    """
+    if not kind.parallel:
+        return kind.waiting_since
+    earliest = kind.waiting_since - _MOST_AGES_KEPT * pool.settings.reservation_age_seconds
+    return min(kind.waiting_since, max(earliest, kind.lines[max(kind.lines)].submitted_at))
 
 
 def _make(pool: Pool, kind: Kind, seats: list[Seat], made_at: float) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 
 from roost.schedd.core.shapes import decode_shape
+from roost.schedd.core.state import Queue
 from roost.wire.jobs import JobId
 from roost.wire.placement import Demand, Shape
 
@@ -86,11 +87,14 @@ class Waiting:
     def best(self, shape: KnownShape) -> JobId | None:
         return self._oldest(shape.lines[max(shape.lines)]) if shape.lines else None
 
-    def demand(self, shape: KnownShape, priority: int) -> Demand:
+    def demand(self, shape: KnownShape, priority: int, queue: Queue) -> Demand:
         line = shape.lines.get(priority)
         if line is None:
             return Demand(shape.described.id, priority, 0)
-        return Demand(shape.described.id, priority, line.count, self._oldest(line))
+        oldest = self._oldest(line)
+        return Demand(
+            shape.described.id, priority, line.count, oldest, queue.clusters[oldest.cluster].submitted_at
+        )
 
     def unclaim(self, shape: KnownShape) -> None:
         shape.claims -= 1

@@ -2,6 +2,7 @@
 
 from roost.schedd.core.claims import Claims
 from roost.schedd.core.demand import Waiting
+from roost.schedd.core.state import Queue
 from roost.wire.placement import Demand, QueueUpdate, Suspect
 
 # News that frees nothing and asks for nothing is gathered for this long.
@@ -9,10 +10,11 @@ _LEISURE_SECONDS = 0.1
 
 
 class Feed:
-    def __init__(self, waiting: Waiting, claims: Claims) -> None:
+    def __init__(self, queue: Queue, waiting: Waiting, claims: Claims) -> None:
         self.session: str | None = None
         self.refusing: list[tuple[str, str]] = []
         self.suspects: list[Suspect] = []
+        self._queue = queue
         self._waiting = waiting
         self._claims = claims
         self._number = self._answered = self._told_answered = 0
@@ -46,7 +48,10 @@ class Feed:
         update = None
         dropped = waiting.drop_unused()
         if self.session is not None:
-            demand = [waiting.demand(shape, priority) for (_, priority), shape in waiting.changed.items()]
+            demand = [
+                waiting.demand(shape, priority, self._queue)
+                for (_, priority), shape in waiting.changed.items()
+            ]
             changed = sorted(claims.changed)
             update = QueueUpdate(
                 self.session,

@@ -62,7 +62,7 @@ class Schedd:
         self.queue = queue
         self.books = Books(queue, settings, now)
         self._archive = archive
-        self._feed = Feed(self.books.waiting, self.books.claims)
+        self._feed = Feed(queue, self.books.waiting, self.books.claims)
         self._dispatcher = Dispatcher(self.books, self._feed)
         self._courier = Courier(self.books)
         self._leases = Leases(self.books, self._dispatcher)
