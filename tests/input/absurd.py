@@ -1,7 +1,7 @@
 """Messages that have the right types and little sense, from a user, the user's shadow and a worker.
 
-They are built from the services' own tables of what they accept, so a new message is covered unasked. What the
-services say is remembered and used again, which is how the messages come to be about real jobs.
+They are built from the services' own tables of what they accept, so a new message is covered unasked.
+What the services say is remembered and used again, so that the messages come to be about real jobs.
 """
 
 import math
@@ -26,20 +26,63 @@ INTEGERS = [0, 0, 1, 1, 2, 3, 5, 7, 12, -1, 255, 10**8, 2**31, 2**53, 2**63 - 1,
 REALS = [0.0, 0.5, 1.0, -1.0, 1e-300, 1e12, 1e17, 1e308, -1e308, math.inf, -math.inf, math.nan]
 # None of these names a file outside the folder that it is used in.
 TEXTS = ["", " ", "a", "a.b", "*", ">", "'", '"', "\\", "%s{0}", "\0", "a\r\nb", "\x1b[2J", "é²\u202e", "1"]
-TEXTS += ["x" * 5000, "9" * 5000, "a:1e999", "a:" + "9" * 400, "'; DROP TABLE jobs; --", "local", "$$(x)", "*/0"]
-EXPRESSIONS = ["", "((", "error", "undefined", "{1, {}}", "[a = 1]", "MY", "time() % 2", "eval(Cmd)", "ProcId"]
-EXPRESSIONS += ['real("NaN")', 'real("-INF")', "TARGET.Rank", "absTime(1e13)", "relTime(1)", "1e308", "{1e308}"]
+TEXTS += [
+    "x" * 5000,
+    "9" * 5000,
+    "a:1e999",
+    "a:" + "9" * 400,
+    "'; DROP TABLE jobs; --",
+    "local",
+    "$$(x)",
+    "*/0",
+]
+EXPRESSIONS = [
+    "",
+    "((",
+    "error",
+    "undefined",
+    "{1, {}}",
+    "[a = 1]",
+    "MY",
+    "time() % 2",
+    "eval(Cmd)",
+    "ProcId",
+]
+EXPRESSIONS += [
+    'real("NaN")',
+    'real("-INF")',
+    "TARGET.Rank",
+    "absTime(1e13)",
+    "relTime(1)",
+    "1e308",
+    "{1e308}",
+]
 EXPRESSIONS += ["TARGET.Memory > MY", "Name == {1}", "9223372036854775807", "true", "random(2)"]
-JOB_NAMES = """Requirements Rank RequestCpus RequestMemory RequestDisk RequestGPUs JobPrio JobUniverse JobStatus
-    MinHosts MaxHosts DeferralTime DeferralWindow DeferralPrepTime CronMinute CronMonth CronDayOfWeek TimerRemove
-    PeriodicHold PeriodicHoldReason PeriodicHoldSubCode PeriodicRelease PeriodicRemove PeriodicVacate OnExitHold
-    OnExitRemove OnExitHoldSubCode LeaveJobInQueue JobSuccessExitCode AllowedJobDuration AllowedExecuteDuration
-    JobLeaseDuration KeepClaimIdle JobMaterializeLimit JobMaterializeMaxIdle JobNotification NotifyUser
-    EmailAttributes ConcurrencyLimits AcctGroup NiceUser Pausable UserLog UserLogUseXML SubmitEventNotes
-    DAGNodeName DAGManJobId DAGRerunOf DAGRerunNodes RerunOf JobBatchName Arguments Environment Cmd ImageSize
-    DiskUsage MemoryUsage RequireGPUs MaxJobRetirementTime JobMaxVacateTime KillSig KillSigTimeout RetryRequestMemory
-    RetryRequestMemoryMax RetryRequestMemoryIncrease LastFailedMachine ParallelShutdownPolicy NiceIncrement""".split()
-MACHINE_NAMES = "Cpus Memory Disk GPUs Start Rank SlotWeight MaxJobRetirementTime Name Machine Activity".split()
+JOB_NAMES = str.split("""
+    Requirements Rank RequestCpus RequestMemory RequestDisk RequestGPUs JobPrio JobUniverse JobStatus
+    MinHosts MaxHosts DeferralTime DeferralWindow DeferralPrepTime CronMinute CronMonth CronDayOfWeek
+    TimerRemove PeriodicHold PeriodicHoldReason PeriodicHoldSubCode PeriodicRelease PeriodicRemove
+    PeriodicVacate OnExitHold OnExitRemove OnExitHoldSubCode LeaveJobInQueue JobSuccessExitCode
+    AllowedJobDuration AllowedExecuteDuration JobLeaseDuration KeepClaimIdle JobMaterializeLimit
+    JobMaterializeMaxIdle JobNotification NotifyUser EmailAttributes ConcurrencyLimits AcctGroup NiceUser
+    Pausable UserLog UserLogUseXML SubmitEventNotes DAGNodeName DAGManJobId DAGRerunOf DAGRerunNodes
+    RerunOf JobBatchName Arguments Environment Cmd ImageSize DiskUsage MemoryUsage RequireGPUs
+    MaxJobRetirementTime JobMaxVacateTime KillSig KillSigTimeout RetryRequestMemory RetryRequestMemoryMax
+    RetryRequestMemoryIncrease LastFailedMachine ParallelShutdownPolicy NiceIncrement
+""")
+MACHINE_NAMES = [
+    "Cpus",
+    "Memory",
+    "Disk",
+    "GPUs",
+    "Start",
+    "Rank",
+    "SlotWeight",
+    "MaxJobRetirementTime",
+    "Name",
+    "Machine",
+    "Activity",
+]
 SERVICES = (SCHEDD, NEGOTIATOR, COLLECTOR, DAGMAN, REGISTRAR)
 
 
@@ -124,7 +167,9 @@ class Absurd:
         """With one part of it replaced, more often than not."""
         if isinstance(value, msgspec.Struct) and value.__struct_fields__ and self.random.random() < 0.8:
             field = self.random.choice(_described(type(value)).fields)
-            return replace(value, **{field.name: self._spoilt(getattr(value, field.name), field.type, field.name)})
+            return replace(
+                value, **{field.name: self._spoilt(getattr(value, field.name), field.type, field.name)}
+            )
         if type(value) in (list, tuple) and value and isinstance(value[0], msgspec.Struct):
             return type(value)((self._spoilt(value[0]), *value[1:]))
         return self._value(kind, name) if kind else value

@@ -1,4 +1,4 @@
-"""Run by a Python that has HTCondor's bindings: for each JSON line [expression, my, target], prints its value."""
+"""Run with HTCondor's bindings: for each JSON line [expression, my, target], prints its value."""
 
 import json
 import sys

@@ -1,7 +1,7 @@
 """The work of many evaluations together, in steps.
 
-Each evaluation has its own limit, but a service makes one for each job or slot. It spreads such a loop out with
-a `Pacer`, or runs it under `at_most` to give it up.
+Each evaluation has its own limit, but a service makes one for each job or slot. It spreads such a loop
+out with a `Pacer`, or runs it under `at_most` to give it up.
 """
 
 from collections.abc import Iterator

@@ -14,6 +14,8 @@ _QUOTED = re.compile(r"'((?:[^']++|'')*+)'")
 _WORD = re.compile(rf"(?:[^ \t\r\n']++|{_QUOTED.pattern})++|'")
 _BARE_WORD = re.compile(r"[^ \t\r\n]+")
 _NEEDS_QUOTES = re.compile(r"[ \t\r\n']|\A\Z")
+# An environment in the old syntax that starts with one of these is separated by it, and not by `;`.
+OLD_DELIMITERS = "!#$%&*+,-/:;<>?@^`|~\x1f"
 
 
 def split_arguments(text: str) -> list[str]:

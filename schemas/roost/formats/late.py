@@ -8,6 +8,7 @@ Substituted text is not scanned again, so `$$(DOLLARDOLLAR)(` gives a literal `$
 import re
 
 from roost import classad
+from roost.classad.limits import MAX_STRING_CHARACTERS, STEPS_PER_SECOND
 from roost.formats.errors import FormatError
 
 LATE_MARKER = "$$("
@@ -24,7 +25,18 @@ _SUBSTITUTION = re.compile(
 def expand_late(text: str, job: classad.Scope, machine: classad.Scope) -> str:
     """`text` with every substitution made. FormatError if one has no value and no default."""
 
+    added = 0
+
     def substitute(found: re.Match[str]) -> str:
+        nonlocal added
+        added += len(value := value_of(found))
+        if added > MAX_STRING_CHARACTERS:
+            raise FormatError(
+                f"its $$() substitutions come to more than {MAX_STRING_CHARACTERS:,} characters"
+            )
+        return value
+
+    def value_of(found: re.Match[str]) -> str:
         name = found["name"]
         if name is None:
             try:
@@ -43,7 +55,11 @@ def expand_late(text: str, job: classad.Scope, machine: classad.Scope) -> str:
             raise FormatError(f"{found[0]} is {classad.unparse(value)} on this machine")
         return str(found["default"])
 
-    return _SUBSTITUTION.sub(substitute, text)
+    try:
+        with classad.at_most(STEPS_PER_SECOND):
+            return _SUBSTITUTION.sub(substitute, text)
+    except classad.TooCostly:
+        raise FormatError("its $$() substitutions take too much work") from None
 
 
 def escape_late(text: str) -> str:

@@ -1,6 +1,18 @@
 import pytest
 
-from roost.classad import ERROR, ClassAd, Expr, ParseError, evaluate, limits, parse
+from roost.classad import (
+    ERROR,
+    ClassAd,
+    Expr,
+    Pacer,
+    ParseError,
+    TooCostly,
+    at_most,
+    effort,
+    evaluate,
+    limits,
+    parse,
+)
 
 
 def chain(length, step, first):
@@ -66,3 +78,36 @@ def test_a_cache_empties_itself_rather_than_grow():
     cache = limits.BoundedCache(str.upper, lambda key, _: len(key), capacity=4)
     assert [cache[key] for key in ("ab", "cd", "ef")] == ["AB", "CD", "EF"]
     assert list(cache) == ["ef"]
+
+
+@pytest.mark.parametrize("pattern", ["(" * 5000 + ")" * 5000, "(?u)a", "a{99999999999999999999}"])
+def test_a_pattern_that_the_library_cannot_compile_is_an_error(pattern):
+    assert evaluate('regexp(P, "a")', ClassAd({"P": pattern})) is ERROR
+
+
+def test_one_evaluation_cannot_compile_pattern_after_pattern():
+    many = " || ".join(f'regexp(strcat(P, {n}), "")' for n in range(70))
+    assert evaluate(many, ClassAd({"P": "(a|b)" * 3900})) is ERROR
+
+
+def test_a_loop_of_evaluations_is_given_up_past_its_allowance():
+    ad = chain(10, "{0} + {0}", 1)
+    with at_most(100_000):
+        assert evaluate("A10", ad) == 1024
+        with pytest.raises(TooCostly):
+            for _ in range(100):
+                evaluate("A10", ad)
+    assert (evaluate("A10", ad), evaluate("A10", ad, steps=1000)) == (1024, ERROR)
+
+
+def test_a_pacer_holds_back_only_the_account_whose_expressions_are_costly_and_only_for_a_while():
+    pacer, ad = Pacer(), ClassAd({"S": "a" * 999_999})
+    for account, text in [("ana", "size(S)"), ("ben", "1 + 1")] * 100:
+        began = effort()
+        evaluate(text, ad)
+        pacer.charge(account, began, now=0)
+    assert [pacer.must_wait("ana", 0), pacer.must_wait("ben", 0), pacer.must_wait("ana", 60)] == [
+        True,
+        False,
+        False,
+    ]

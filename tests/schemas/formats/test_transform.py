@@ -173,3 +173,11 @@ def test_a_transform_that_fails_for_one_job_fails_the_cluster(tmp_path, body, ca
     rules = from_file(tmp_path, body)
     with pytest.raises(FormatError, match=f"roost.conf:4: JOB_TRANSFORM_Site: .*{cause}"):
         apply(rules, AdTable(2, {}, {"Text": ["two words", "fine"]}))
+
+
+def test_jobs_whose_expressions_would_stall_a_transform_are_refused():
+    settings = {"JOB_TRANSFORM_NAMES": "t", "JOB_TRANSFORM_t": "EVALSET B A"}
+    transforms = read_transforms(load_config(None, overrides=settings, environ={}))
+    costly = Expr(f'regexp("^(a|aa)+$", strcat("{"a" * 80}", ProcId))')
+    with pytest.raises(FormatError, match="too much work"):
+        apply_transforms(transforms, AdTable(1000, {"A": costly}, {}), cluster=1, now=0)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from roost.formats.arguments import split_arguments, split_environment, split_variable
+from roost.formats.arguments import OLD_DELIMITERS, split_arguments, split_environment, split_variable
 from roost.formats.errors import FormatError
 
 from ..runtime import Operand, Run
@@ -58,7 +58,8 @@ def environment_to_new_syntax(run: Run, text: Operand) -> Operand:
     if not isinstance(text, str):
         return UNDEFINED if text is UNDEFINED else ERROR
     run.spend(len(text))
-    entries = (entry.lstrip(" \t\r") for entry in re.split(r"[;\n]", text))
+    delimiter = text[0] if text and text[0] in OLD_DELIMITERS else ";"
+    entries = (entry.lstrip(" \t\r") for entry in text.replace("\n", delimiter).split(delimiter))
     try:
         return _environment(dict(map(split_variable, filter(None, entries))))
     except FormatError:

@@ -64,7 +64,7 @@ def quantize(value: Operand, unit: Operand) -> Operand:
     if type(value) is int and type(unit) is int:
         return wrapped(quotient(value + unit - 1, unit) * unit)
     units = number / size
-    return (math.ceil(units) if math.isfinite(units) else units) * size + 0.0  # never -0.0
+    return (math.copysign(math.ceil(units), units) if math.isfinite(units) else units) * size
 
 
 @builtin("random")

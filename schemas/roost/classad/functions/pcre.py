@@ -19,6 +19,8 @@ from ..runtime import Run
 from ..values import to_bytes
 
 _FLAGS = {"i": regex.IGNORECASE, "m": regex.MULTILINE, "s": regex.DOTALL, "x": regex.VERBOSE}
+# Besides its own error, `regex` raises these for flags that clash, odd counts and deep nesting.
+_UNREADABLE = (regex.error, ValueError, KeyError, OverflowError, RuntimeError)
 _REPEAT = r"\+|\{[0-9\s]+"
 _TOKEN = rf"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^]\\])*+\]?|{_REPEAT}|."
 
@@ -87,12 +89,22 @@ def _unrolled_size(pattern: str) -> int:
     return sum(sizes)
 
 
+def setting_pattern(pattern: str, flags: int = 0) -> regex.Pattern[str]:
+    """One that an admin wrote, within the same limits. ValueError says what is wrong with it."""
+    if len(pattern) > MAX_PATTERN_SIZE or _unrolled_size(pattern) > MAX_UNROLLED_PATTERN_SIZE:
+        raise ValueError("it is too large")
+    try:
+        return regex.compile(pattern, flags)
+    except _UNREADABLE as error:
+        raise ValueError(str(error)) from None
+
+
 def _compile(key: tuple[str, int]) -> regex.Pattern[bytes] | None:
     if _unrolled_size(key[0]) > MAX_UNROLLED_PATTERN_SIZE:
         raise LimitExceeded
     try:
         return regex.compile(to_bytes(key[0]), key[1], cache_pattern=False)
-    except regex.error:
+    except _UNREADABLE:
         return None
 
 

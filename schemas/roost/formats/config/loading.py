@@ -117,7 +117,7 @@ class _Loader:
         try:
             excluded = re.compile(config.get(setting) or "(?!)")
             paths = [path for path in folder.iterdir() if not excluded.search(path.name) and path.is_file()]
-        except re.error as error:
+        except (re.error, RecursionError, OverflowError) as error:
             raise FormatError(
                 f"{setting} is not a regular expression: {error}", config.location(setting)
             ) from None

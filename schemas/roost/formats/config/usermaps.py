@@ -59,11 +59,11 @@ def _add(rules: list[MapRule], found: re.Match[str], location: Location) -> None
     if pattern is None:
         rules[-1].users.setdefault(_unquoted(user), _unquoted(value))
         return
-    import regex  # slow to import
+    from roost.classad.functions.pcre import setting_pattern  # slow to import
 
     try:
-        regex.compile(pattern)
-    except regex.error as error:
+        setting_pattern(pattern)
+    except ValueError as error:
         raise FormatError(f"{excerpt(pattern)} is not a regular expression: {error}", location) from None
     rules[-1] = MapRule(rules[-1].users, f"(?i){pattern}" if options else pattern, _unquoted(value))
 

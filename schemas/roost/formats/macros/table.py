@@ -50,6 +50,7 @@ class Macros:
         self.used: set[str] = set()  # lower-case names asked for, whether defined or not
         self._prefixes = (*(f"{prefix.lower()}." for prefix in prefixes), "")
         self._definitions: dict[str, Definition] = {}
+        self._characters = 0
 
     def copy(self) -> "Macros":
         other = copy.copy(self)
@@ -89,6 +90,12 @@ class Macros:
                 value = self._without_self(key, parse_template(value))
         except FormatError as error:
             raise error.at(location) from None
+        earlier = self._definitions.get(key)
+        self._characters += len(value) - (len(earlier.value) if earlier else 0)
+        if self._characters > limits.MAX_TABLE_CHARACTERS:
+            raise FormatError(
+                f"the macros hold more than {limits.MAX_TABLE_CHARACTERS:,} characters", location
+            )
         if len(line_numbers) != value.count("\n") + 1:
             line_numbers = ()
         self._definitions[key] = Definition(name, value, location, line_numbers)

@@ -31,7 +31,8 @@ _FUNCTION = re.compile(
 # HTCondor takes `$(X:1+2)` for plain text: outside parentheses a default has only these characters.
 _DEFAULT = re.compile(r"[\w./$ ,\\:]*", re.ASCII)
 _PARENTHESIS = re.compile(r"[()]")
-_ARGUMENT_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[(\[{,}\])]')
+# The look-behind keeps an unclosed string from being read again from each quote escaped in it.
+_ARGUMENT_TOKEN = re.compile(r'(?<!\\)"(?:[^"\\]|\\.)*+"|[(\[{,}\])]')
 
 
 def literal(text: str) -> str:

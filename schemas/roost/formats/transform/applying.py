@@ -7,7 +7,7 @@ from random import Random
 
 from roost import classad
 from roost.classad import AdTable, Attribute, Expr, Value
-from roost.classad.limits import MAX_PATTERN_SECONDS
+from roost.classad.limits import BRIEF_STEPS, MAX_PATTERN_SECONDS, STEPS_PER_SECOND
 from roost.formats.errors import FormatError, Location
 from roost.formats.macros import TRANSFORM, Macros, Reader, expand, literal
 from roost.formats.macros.conditions import holds
@@ -31,7 +31,12 @@ def apply_transforms(transforms: Sequence[Transform], table: AdTable, *, cluster
     sheet = Sheet(table, cluster)
     random = _Dice(cluster, sheet)
     for transform in transforms:
-        _Pass(transform, sheet, random, now).run()
+        try:
+            # A transform evaluates the job's own expressions, whatever they hold.
+            with classad.at_most(STEPS_PER_SECOND + BRIEF_STEPS * table.count):
+                _Pass(transform, sheet, random, now).run()
+        except classad.TooCostly:
+            raise FormatError(f"JOB_TRANSFORM_{transform.name} takes too much work on these jobs") from None
     return sheet.table(keep=lambda key: not key.startswith(_MACRO))
 
 

@@ -49,9 +49,9 @@ def expression(text: str) -> classad.Attribute:
 
 def name_pattern(subject: str) -> "regex.Pattern[str]":
     """`/pattern/`, which ignores case as attribute names do."""
-    import regex  # slow to import
+    from roost.classad.functions.pcre import setting_pattern  # slow to import
 
     try:
-        return regex.compile(subject[1 : subject.rindex("/")], regex.IGNORECASE)
-    except regex.error as error:
+        return setting_pattern(subject[1 : subject.rfind("/")], re.IGNORECASE)
+    except ValueError as error:
         raise FormatError(f"{excerpt(subject)} is not a regular expression: {error}") from None
