@@ -1,5 +1,6 @@
 """Finds the verb, runs it, and turns failures into one line on stderr."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -96,7 +97,15 @@ def dispatch(arguments: list[str]) -> int:
 
 
 def main() -> int:
-    return guarded(lambda: dispatch(sys.argv[1:]))
+    return as_whole_process(lambda: guarded(lambda: dispatch(sys.argv[1:])))
+
+
+def as_whole_process(run: Callable[[], int]) -> int:
+    # Imports and listings make many objects and hardly any garbage; looking for it is a tenth of their time.
+    gc.set_threshold(1_000_000)
+    code = run()
+    gc.freeze()
+    return code
 
 
 def guarded(run: Callable[[], int], prefix: str = "roost") -> int:

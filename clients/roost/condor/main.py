@@ -1,10 +1,9 @@
 """Runs one of the condor_* commands that `roost shims` writes."""
 
-import gc
 import sys
 from importlib import import_module
 
-from roost.cli.main import guarded
+from roost.cli.main import as_whole_process, guarded
 
 # Each command, less its condor_, and its module.
 COMMANDS = {
@@ -25,12 +24,7 @@ COMMANDS = {
 
 
 def start(name: str) -> int:
-    """Runs a command as the whole of a process."""
-    # Imports and listings make many objects and hardly any garbage; looking for it is a tenth of their time.
-    gc.set_threshold(1_000_000)
-    code = main(name)
-    gc.freeze()
-    return code
+    return as_whole_process(lambda: main(name))
 
 
 def main(name: str) -> int:
