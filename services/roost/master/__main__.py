@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+import roost.runtime.prelude  # noqa: F401
 from roost.formats.home import Home
 from roost.master.service import run_master
 from roost.wire.host import Launch

@@ -139,7 +139,6 @@ def run_daemon(
 
     # Imports made most of the objects that will ever exist; collections need not walk them again.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 100)
     code = 1
     try:
         uvloop.run(main())
