@@ -27,7 +27,8 @@ def python_packages(peer):
 
 def htcondor_root():
     """Debian 13 keeps to one release of HTCondor, and takes only fixes for it."""
-    root = debian_root(["condor"], "trixie")
+    # debootstrap cannot follow the virtual package by which the first needs the second.
+    root = debian_root(["condor", "python3-cffi-backend"], "trixie")
     query = ["dpkg-query", f"--admindir={root}/var/lib/dpkg", "--show", "--showformat=${Version}", "condor"]
     if not (version := subprocess.check_output(query, text=True)).startswith(VERSIONS["htcondor"]):
         raise SystemExit(f"{root} has HTCondor {version}, not {VERSIONS['htcondor']}")

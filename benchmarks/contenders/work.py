@@ -44,7 +44,7 @@ def read_stamp(path):
 
 
 def cpu_by_program():
-    """Seconds so far, for all in this namespace. Jobs count under `jobs` once they are reaped."""
+    """Seconds so far, for all in this namespace. Jobs count once they are reaped."""
     seconds = Counter()
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
@@ -52,7 +52,7 @@ def cpu_by_program():
             name = "client" if process.pid == os.getpid() else role[1] if role else process.name()
             threads = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
             seconds[name] += sum(int(path.read_text().split()[0]) for path in threads) / 1e9
-            seconds["jobs"] += sum(process.cpu_times()[2:4])
+            seconds["ended processes"] += sum(process.cpu_times()[2:4])
     return seconds
 
 
