@@ -48,14 +48,14 @@ def page():
         "Each has `--help` with examples, and `--json`. `ROOST_HOME` chooses the pool.",
         table(("Command", "Use it to"), verbs),
         "## A job's life",
-        "Each row is a state, and each column what may happen in it. A job that is holding or removing is still\n"
-        "leaving its machine. A running job that is suspended has JobStatus 7.",
+        "Each row is a state, and each column what may happen in it. A job that is holding or removing is\n"
+        "still leaving its machine. A running job that is suspended has JobStatus 7.",
         table(("State", "JobStatus", *map(words, Trigger)), life),
         "## Hold codes",
         table(("HoldReasonCode", "Cause"), [(int(code), words(code)) for code in HoldCode]),
         "## Settings",
-        "What each role always reads; some name further ones, as `STARTD_CRON_JOBLIST` does. `roost config check`\n"
-        "names every setting of yours that has no effect.",
+        "What each role always reads; some name further ones, as `STARTD_CRON_JOBLIST` does.\n"
+        "`roost config check` names every setting of yours that has no effect.",
         "\n".join(settings()),
     ]
     return "\n\n".join(parts) + "\n"
