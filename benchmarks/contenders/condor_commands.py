@@ -45,14 +45,14 @@ class CondorCommands:
         until(lambda: self.queued() == 0, 0.2)
         start_up = typical(self.run, "condor_q", "-totals")
 
-        def net(*words):
-            return max(1e-3, timed(self.run, *words) - start_up)
+        def net(*words, times=1):
+            return max(1e-3, median(timed(self.run, *words) for _ in range(times)) - start_up)
 
         yield "submit", self.submit_unrunnable(arguments)
         assert self.queued() == len(arguments)
-        yield "q", net("condor_q")
-        yield "af", net("condor_q", "-af", "ClusterId", "ProcId", "JobStatus")
-        yield "constraint", net("condor_q", "-constraint", "ProcId % 1000 == 7")
+        yield "q", net("condor_q", times=3)
+        yield "af", net("condor_q", "-af", "ClusterId", "ProcId", "JobStatus", times=3)
+        yield "constraint", net("condor_q", "-constraint", "ProcId % 1000 == 7", times=3)
         yield "hold", net("condor_hold", "-all")
         yield "release", net("condor_release", "-all")
         (old := self._find_schedd()).kill()
