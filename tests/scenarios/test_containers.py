@@ -37,7 +37,7 @@ def with_podman(pool, stack, shared):
     )
     (own / "conf").write_text(
         f'[containers]\ninit_path = "{root}/usr/bin/catatonit"\nnetns = "none"\ndefault_ulimits = []\n'
-        f'[engine]\nconmon_path = ["{root}/usr/bin/conmon"]\nevents_logger = "none"\nlock_type = "file"\n'
+        f'[engine]\nconmon_path = ["{root}/usr/bin/conmon"]\nevents_logger = "file"\nlock_type = "file"\n'
         f'tmp_dir = "{own}/tmp"\n[network]\nnetwork_config_dir = "{own}/networks"\n'
     )
     libraries = next(root.glob("usr/lib/*-linux-gnu"))
@@ -71,7 +71,8 @@ def with_apptainer(pool, stack, shared):
         )
     pool.image = {"my_SingularityImage": f'"{busybox_root()}"'}
     pool.containers = list
-    return {"SINGULARITY": place / "bin" / "apptainer", "SINGULARITY_BIND_EXPR": f'"{shared}:/data:ro"'}
+    # As it runs for any user but root.
+    return {"SINGULARITY_EXTRA_ARGUMENTS": "--userns", "SINGULARITY": place / "bin" / "apptainer", "SINGULARITY_BIND_EXPR": f'"{shared}:/data:ro"'}
 
 
 def volumes(shared):
@@ -127,7 +128,7 @@ def test_a_job_runs_in_its_image_with_its_files_variables_and_allowed_mounts(far
 def test_it_is_suspended_continued_entered_and_removed_with_nothing_left(far):
     seconds = 700_000 + os.getpid()
     job = far.shell(f"sleep {seconds} & setsid sleep {seconds} & wait", **far.image)
-    pids = until(lambda: len(found := sleepers(seconds)) == 2 and found, 120)
+    pids = until(lambda: len(found := sleepers(seconds)) == 2 and found, 60)
     far.roost("suspend", job)
     assert all(map(is_stopped, pids))
     far.roost("continue", job)
@@ -150,8 +151,10 @@ def test_a_vacate_reaches_the_job_once(far):
 
 
 def test_its_memory_is_limited(far):
+    # Without an engine it must last until it is measured.
+    script = f"(head -c 300000000 /dev/zero; sleep {0 if far.is_engine else 600}) | tail -n 1"
     ad = far.settled(
-        far.shell("(head -c 300000000 /dev/zero; sleep 60) | tail -n 1", request_memory=128, **far.image), 120
+        far.shell(script, request_memory=128, **far.image), 120
     )
     assert (ad.get("HoldReasonCode"), ad.get("HoldReasonSubCode")) == (34, 102)
     assert ad["MemoryUsage"] >= 128 and far.containers() == []
@@ -165,13 +168,12 @@ def test_an_image_that_is_not_there_holds_the_job(far):
 
 def test_an_engine_sizes_shared_memory_and_outlives_no_starter(far):
     if not far.is_engine:
-        pytest.skip("Apptainer's jobs use the machine's /dev/shm, and are the starter's own descendants")
+        pytest.skip("Apptainer has no size for /dev/shm, and its jobs are the starter's own descendants")
     script = "df -m /dev/shm | awk 'END { print $2 }'; pwd; cat /other/reference"
     commands = {"request_memory": 512, "container_target_dir": "/job, here", "my_WantOther": "true"}
     assert far.printed(script, **commands, **far.image) == "512\n/job, here\nadmins\n"
-    assert "no-such" in far.settled(
-        far.submit("/no-such", transfer_executable=False, error="err", **far.image), 120
-    ).get("HoldReason", far.read("err"))
+    far.settled(far.submit("/no-such", transfer_executable=False, error="err", **far.image), 120)
+    assert "No such file" in far.read("err")
     seconds = 900_000 + os.getpid()
     job = far.shell(f"exec sleep {seconds}", **far.image)
     (pid,) = until(lambda: sleepers(seconds), 120)

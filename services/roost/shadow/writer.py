@@ -7,6 +7,7 @@ files are compared with the intent, and only what is missing is added. Other pro
 import errno
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -19,6 +20,7 @@ from roost.wire.joblog import ConfirmLogs, WriteLogs
 from roost.wire.message import Record
 
 FORMAT = 1
+_MARK_BYTES = 128
 # These pass, so the batch is tried again. Any other failure is reported, and its entries are given up.
 _PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
@@ -33,7 +35,6 @@ class Intent(Record, frozen=True):
     format: int
     queue_id: str = ""
     last: int = -1
-    # Emptied once they are all on disk.
     additions: list[Addition] = []
 
 
@@ -44,6 +45,9 @@ class LogWriter:
         self._intent = msgspec.msgpack.decode(stored, type=Intent) if stored else Intent(FORMAT)
         if self._intent.format > FORMAT:
             raise RoostError(f"{self._path} has format {self._intent.format}, from a later release of Roost")
+        self._receipt = folder / "carried-out"
+        if self._receipt.exists() and self._receipt.read_bytes() == self._mark():
+            self._intent = replace(self._intent, additions=[])
 
     def write(self, batch: WriteLogs, form: LogFormat) -> ConfirmLogs:
         """OSError if it should be tried again later."""
@@ -75,8 +79,14 @@ class LogWriter:
                     raise
                 failures[addition.path] = error.strerror or str(error)
         if self._intent.additions:
-            self._store(replace(self._intent, additions=[]))
+            self._intent = replace(self._intent, additions=[])
+            # It need not be synced: without it the files are only compared once more.
+            with suppress(OSError), open(os.open(self._receipt, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                file.write(self._mark())
         return failures
+
+    def _mark(self) -> bytes:
+        return f"{self._intent.queue_id} {self._intent.last}".encode().ljust(_MARK_BYTES)
 
     def _store(self, intent: Intent) -> None:
         replace_durably(self._path, msgspec.msgpack.encode(intent))

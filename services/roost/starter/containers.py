@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import pwd
+import signal
 import subprocess
 from contextlib import suppress
 
@@ -69,7 +70,11 @@ class Enclosure:
         """The job's own. None while they cannot be known yet."""
         return tree.descendants(strangers=_STRANGERS if quickly else None)
 
-    def finish(self) -> bool:
+    def without_runtime(self, processes: list[tree.Process]) -> list[tree.Process]:
+        """Those that get the soft signal."""
+        return processes
+
+    def finish(self, own_exit_code: int | None = None) -> bool:
         """Clears up, and says whether the job was killed for its memory."""
         return False
 
@@ -109,6 +114,16 @@ class Apptainer(_Container):
     def visit(self, argv: list[str], variables: dict[str, str], terminal: bool) -> Command:
         return self._wrap("exec", _by_shell(argv), variables)
 
+    def without_runtime(self, processes: list[tree.Process]) -> list[tree.Process]:
+        """Its first process would pass the signal on a second time, and others serve the image's files."""
+
+        def is_inside(process: tree.Process) -> bool:
+            with suppress(OSError):
+                return os.readlink(f"/proc/{process.pid}/ns/ipc") != os.readlink("/proc/self/ns/ipc")
+            return False
+
+        return list(filter(is_inside, processes)) or processes
+
     def _wrap(self, verb: str, argv: list[str], more: dict[str, str]) -> Command:
         job, image = self._job, self._job.image
         if "://" not in image:
@@ -119,10 +134,9 @@ class Apptainer(_Container):
                 raise JobError(HoldCode.BAD_IMAGE, f"there is no image {image} on {job.machine}")
         own = f"{self._scratch}/.apptainer"
         os.makedirs(own, exist_ok=True)
-        # Its own /dev/shm would hold 64 MB. What the job maps of the machine's counts as its memory.
-        options = ["--contain", "--ipc", "--cleanenv", "--no-eval", "--workdir", own, "--bind", "/dev/shm"]
+        options = ["--contain", "--ipc", "--cleanenv", "--no-eval", "--workdir", own]
         options += ["--home", f"{self._scratch}:{self._inner_scratch}", "--pwd", self._inner_cwd]
-        options += [f"--mount={_mount(*mount)}" for mount in self._mounts()[1:]]
+        options += [f"--mount={_mount(*mount)}" for mount in self._mounts()]
         if isinstance(binds := self._judge(job.equipment.binds), str):
             options += [f"--bind={bind}" for bind in binds.replace(",", " ").split()]
         options += ["--nv"] * bool(gpu_names(job.run)) + job.equipment.apptainer_arguments
@@ -204,7 +218,7 @@ class Engine(_Container):
         # An init passes signals on, so the job would have each twice.
         return below or None if self._job.equipment.under_init else [root, *below]
 
-    def finish(self) -> bool:
+    def finish(self, own_exit_code: int | None = None) -> bool:
         if not self._exists:
             return False
         killed, _, error = self._inspect("{{.State.OOMKilled}} {{.State.Error}}").partition(" ")
@@ -212,7 +226,8 @@ class Engine(_Container):
         self._root, self._exists = 0, False
         if error:
             raise JobError(HoldCode.CANNOT_START, f"cannot start a container of {self._job.image}: {error}")
-        return killed == "true"
+        # Podman 4 does not note the kernel's kills.
+        return killed == "true" or (self._job.equipment.is_podman and own_exit_code == 128 + signal.SIGKILL)
 
     def _options(self) -> list[str]:
         job, equipment, has = self._job, self._job.equipment, self._job.run.claim.resources.get

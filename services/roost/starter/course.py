@@ -181,7 +181,8 @@ class Course:
         assert self.enclosure is not None
         job, eviction, cgroup = self._job, self.eviction, self._fittings.cgroup
         self._exit = exit = Ending(End.EXITED, 0) if self.dismissed else _exit_of(status)
-        if self.enclosure.finish() | bool(cgroup and cgroup.has_killed()) and job.run.memory_limit_mb:
+        starved = self.enclosure.finish(None if self.cut_short else exit.exit_code)
+        if ((cgroup and cgroup.has_killed()) or starved) and job.run.memory_limit_mb:
             self._meter.reach(job.run.memory_limit_mb * 1024)
             eviction, self.cut_short = out_of_memory(job, self._meter), True
         checkpointed = exit.exit_code is not None and exit.exit_code == job.value("successcheckpointexitcode")

@@ -25,6 +25,7 @@ _LONGEST_RETRY_SECONDS = 0.25
 _UNINTERRUPTIBLE_SECONDS = 0.25
 # A wrapper script dies of the soft signal at once; what it started gets this long to finish handling it.
 _LINGER_SECONDS = 5.0
+_ENGINE_EXIT_SECONDS = 10.0
 # Timers stand still while the machine sleeps, and a lease does not.
 _LEASE_CHECK_SECONDS = 1.0
 # How long an interactive job waits for its first shell.
@@ -58,7 +59,7 @@ class Execution:
         # The soft signal, once it is due, and whether it has been sent.
         self._soft_signal = 0
         self._signalled = self._killing = False
-        self._kill_at = self._retry_at = self._lease_due = math.inf
+        self._kill_at = self._retry_at = self._lease_due = self._killing_since = math.inf
         self._retry_seconds = _FIRST_RETRY_SECONDS
 
     @property
@@ -130,13 +131,21 @@ class Execution:
             self.course.cut_short |= self._status is None
             self._kill_at, self._killing = math.inf, True
         if self._killing or (self._status is not None and not self._lingers(now)):
-            contained = self._processes() if self._job.uses_engine else None
-            tree.signal_each([*(contained or ()), *tree.descendants()], signal.SIGKILL)
+            self._kill(now)
             self._retry(now)
         elif self._stopping_since is not None:
             self._stop(now, self._stopping_since)
         elif self._soft_signal and not self._signalled and not self._lapsed:
             self._send_soft_signal(now)
+
+    def _kill(self, now: float) -> None:
+        self._killing_since = min(self._killing_since, now)
+        if self._job.uses_engine and self.course.stage is Stage.RUNNING:
+            tree.signal_each(self._processes() or (), signal.SIGKILL)
+            # The engine's own processes end by themselves, once they have recorded how the container did.
+            if now < self._killing_since + _ENGINE_EXIT_SECONDS:
+                return
+        tree.signal_each(tree.descendants(), signal.SIGKILL)
 
     def _await_lease(self, now: float) -> None:
         self.meter.due = now + _LEASE_CHECK_SECONDS
@@ -233,7 +242,8 @@ class Execution:
             self._retry(now)
             return
         self._signalled = True
-        tree.signal_each(processes, self._soft_signal)
+        assert self.course.enclosure is not None
+        tree.signal_each(self.course.enclosure.without_runtime(processes), self._soft_signal)
         # Whoever stopped them, the job itself included.
         tree.continue_all([process for process in processes if process.state == "T"])
 
@@ -265,6 +275,7 @@ class Execution:
     def _note_stage(self) -> None:
         course, now = self.course, time.monotonic()
         self._soft_signal, self._signalled, self._killing = 0, False, False
+        self._killing_since = math.inf
         if course.ending:
             self.meter.finish(now)
             self.ending, self.news_due = course.ending, 0.0
