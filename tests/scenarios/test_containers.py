@@ -72,7 +72,11 @@ def with_apptainer(pool, stack, shared):
     pool.image = {"my_SingularityImage": f'"{busybox_root()}"'}
     pool.containers = list
     # As it runs for any user but root.
-    return {"SINGULARITY_EXTRA_ARGUMENTS": "--userns", "SINGULARITY": place / "bin" / "apptainer", "SINGULARITY_BIND_EXPR": f'"{shared}:/data:ro"'}
+    return {
+        "SINGULARITY_EXTRA_ARGUMENTS": "--userns",
+        "SINGULARITY": place / "bin" / "apptainer",
+        "SINGULARITY_BIND_EXPR": f'"{shared}:/data:ro"',
+    }
 
 
 def volumes(shared):
@@ -153,9 +157,7 @@ def test_a_vacate_reaches_the_job_once(far):
 def test_its_memory_is_limited(far):
     # Without an engine it must last until it is measured.
     script = f"(head -c 300000000 /dev/zero; sleep {0 if far.is_engine else 600}) | tail -n 1"
-    ad = far.settled(
-        far.shell(script, request_memory=128, **far.image), 120
-    )
+    ad = far.settled(far.shell(script, request_memory=128, **far.image), 120)
     assert (ad.get("HoldReasonCode"), ad.get("HoldReasonSubCode")) == (34, 102)
     assert ad["MemoryUsage"] >= 128 and far.containers() == []
 

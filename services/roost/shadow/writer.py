@@ -81,7 +81,10 @@ class LogWriter:
         if self._intent.additions:
             self._intent = replace(self._intent, additions=[])
             # It need not be synced: without it the files are only compared once more.
-            with suppress(OSError), open(os.open(self._receipt, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            with (
+                suppress(OSError),
+                open(os.open(self._receipt, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file,
+            ):
                 file.write(self._mark())
         return failures
 

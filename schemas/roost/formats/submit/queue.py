@@ -14,6 +14,7 @@ from typing import NamedTuple
 from roost.formats.errors import FormatError, excerpt
 from roost.formats.macros import Lines, Macros, expand, literal, read_file, run_command
 from roost.formats.submit import spreadsheets, values
+from roost.formats.submit.context import MAX_JOBS
 
 _KEYWORD = re.compile(r"(?<![^\s)])(in|from|matching)(?![^\s(\[])|#", re.IGNORECASE)
 _VARIABLE = re.compile(r"\+?[A-Za-z_][\w.]*", re.ASCII)
@@ -95,6 +96,8 @@ def read_queue(arguments: str, macros: Macros, following: Lines | None, warnings
     if layout.header is not None:
         names, items = _header(items, layout), items[layout.header + 1 :]
     items = items[layout.skip :]
+    if (count := len(range(len(items))[chosen])) > MAX_JOBS:
+        raise FormatError(f"{count:,} items are more than the {MAX_JOBS:,} jobs that a submission may hold")
     variables = _fields(items[chosen], names or ["Item"], layout)
     variables.pop("", None)
     return Queue(steps, range(len(items))[chosen], variables)
