@@ -4,7 +4,7 @@ Each evaluation has its own limit, but a service makes one for each job or slot.
 out with a `Pacer`, or runs it under `at_most` to give it up.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Final
 
@@ -14,7 +14,8 @@ from .limits import BRIEF_STEPS, STEPS_PER_SECOND
 
 # What one account's costly expressions may have of a service's time, and may use at a stretch.
 PACED_SHARE: Final = 0.1
-_BURST_SECONDS = 5.0
+_BURST_SECONDS, _FAR_BEHIND_SECONDS = 5.0, 30.0
+_MAX_REMEMBERED = 100_000
 
 
 class TooCostly(Exception):
@@ -46,16 +47,25 @@ def at_most(steps: int) -> Iterator[None]:
 
 
 class Pacer:
-    """Whose costly evaluations must wait, so that everyone else's need not. Ordinary ones cost nothing."""
+    """Whose costly evaluations must wait, so that everyone else's need not. Ordinary ones cost nothing.
+
+    `work` tells one account's kinds of work apart. Those not known to be costly wait only once the account
+    is far behind, so a user's mistake does not hold up their other jobs, and ever new kinds are no way round.
+    """
 
     def __init__(self) -> None:
         self._paid_at: dict[str, float] = {}
+        self._costly: set[tuple[str, Hashable]] = set()
 
-    def must_wait(self, account: str, now: float) -> bool:
-        return self._paid_at.get(account, 0.0) > now + _BURST_SECONDS
+    def must_wait(self, account: str, now: float, work: Hashable = None) -> bool:
+        behind = self._paid_at.get(account, 0.0) - now
+        return behind > _BURST_SECONDS and (behind > _FAR_BEHIND_SECONDS or (account, work) in self._costly)
 
-    def charge(self, account: str, since: int, now: float) -> None:
+    def charge(self, account: str, since: int, now: float, work: Hashable = None) -> None:
         """For one piece of work, begun when `effort()` was `since`."""
         if (excess := METER.spent - since - BRIEF_STEPS) > 0:
             seconds = excess / STEPS_PER_SECOND / PACED_SHARE
             self._paid_at[account] = max(self._paid_at.get(account, 0.0), now) + seconds
+            if len(self._costly) > _MAX_REMEMBERED:
+                self._costly.clear()
+            self._costly.add((account, work))

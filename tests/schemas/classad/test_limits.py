@@ -111,3 +111,15 @@ def test_a_pacer_holds_back_only_the_account_whose_expressions_are_costly_and_on
         False,
         False,
     ]
+
+
+def test_a_pacer_lets_an_accounts_other_work_by_unless_it_keeps_turning_out_costly():
+    pacer, ad, waited = Pacer(), ClassAd({"S": "a" * 999_999}), []
+    for work in range(300):
+        waited.append(pacer.must_wait("ana", 0, work))
+        began = effort()
+        evaluate("size(S)", ad)
+        pacer.charge("ana", began, 0, work)
+        if work == 100:
+            assert pacer.must_wait("ana", 0, work) and not any(waited)
+    assert waited[-1]
