@@ -126,7 +126,10 @@ class Absurd:
         if self.random.random() < 0.5 and (plausible := self._plausible(role)):
             return role, plausible[0], self._spoilt(plausible[1])
         to, kind = self.random.choice(accepted(role))
-        return role, to, self._value(_described(kind), "")
+        return role, to, self.of(kind)
+
+    def of(self, kind):
+        return self._value(_described(kind), "")
 
     def attribute(self):
         choice = self.random.choice

@@ -20,7 +20,11 @@ def ask(pool, to, message, kind):
 
 
 def daemons(pool):
-    return {f"{entry['role']} {entry['name']}": entry["pid"] for entry in pool.json("ps")}
+    return {
+        f"{entry['role']} {entry['name']}": entry["pid"]
+        for entry in pool.json("ps")
+        if entry["role"] != "starter"
+    }
 
 
 def assert_recovers(pool):
