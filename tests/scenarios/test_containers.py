@@ -35,12 +35,14 @@ def with_podman(pool, stack, shared):
     (own / "home/.config/containers/policy.json").write_text(
         '{"default": [{"type": "insecureAcceptAnything"}]}'
     )
+    libraries = next(root.glob("usr/lib/*-linux-gnu"))
     (own / "conf").write_text(
         f'[containers]\ninit_path = "{root}/usr/bin/catatonit"\nnetns = "none"\ndefault_ulimits = []\n'
         f'[engine]\nconmon_path = ["{root}/usr/bin/conmon"]\nevents_logger = "file"\nlock_type = "file"\n'
+        # Conmon runs podman again to clear up.
+        f'conmon_env_vars = ["LD_LIBRARY_PATH={libraries}", "CONTAINERS_CONF={own}/conf"]\n'
         f'tmp_dir = "{own}/tmp"\n[network]\nnetwork_config_dir = "{own}/networks"\n'
     )
-    libraries = next(root.glob("usr/lib/*-linux-gnu"))
     command = (
         f"env HOME={own}/home CONTAINERS_CONF={own}/conf LD_LIBRARY_PATH={libraries} {root}/usr/bin/podman"
     )
