@@ -11,7 +11,6 @@ import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import cache
-from itertools import count
 from typing import Any, NamedTuple, Self, TypeVar
 
 import msgspec
@@ -65,7 +64,6 @@ class Bus:
         self._client = GuardedClient()
         self._assembler = chunks.Assembler()
         self._reply_prefix = f"{address.inbox}{os.urandom(8).hex()}."
-        self._serials = count()
         self._awaited: dict[str, tuple[str, asyncio.Future[bytes | None]]] = {}
 
     @classmethod
@@ -167,7 +165,8 @@ class Bus:
         if self.closed.is_set():
             return None
         loop = asyncio.get_running_loop()
-        reply_to = f"{self._reply_prefix}{next(self._serials)}"
+        # Any user's shadow may answer a worker, so one request's subject must not give away the next.
+        reply_to = f"{self._reply_prefix}{os.urandom(12).hex()}"
         answer: asyncio.Future[bytes | None] = loop.create_future()
         self._awaited[reply_to] = subject, answer
         timer = loop.call_later(timeout, self._resolve, reply_to, None)
@@ -235,7 +234,7 @@ class Bus:
         return self._assembler.add(raw.subject, label, raw.data) if label else raw.data
 
     async def _take_reply(self, raw: Msg) -> None:
-        if (payload := self._whole(raw)) is not None:
+        if raw.subject in self._awaited and (payload := self._whole(raw)) is not None:
             # An empty reply is the server's word that nobody listens.
             self._resolve(raw.subject, payload or None)
 

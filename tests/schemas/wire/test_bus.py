@@ -12,11 +12,12 @@ from roost.wire.queue import ListJobs, QueueRequest, ReserveCluster, Selection
 from tests.servers import Server
 
 ANA, BEN = Address(Role.USER, "ana.b *>"), Address(Role.USER, "ben")
+WORKER, SHADOWS = Address(Role.STARTD, "node"), [Address(Role.SHADOW, name) for name in ("ana", "ben")]
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    server = Server(tmp_path_factory.mktemp("nats"), [SCHEDD, ANA, BEN])
+    server = Server(tmp_path_factory.mktemp("nats"), [SCHEDD, ANA, BEN, WORKER, *SHADOWS])
     yield server
     server.kill()
 
@@ -82,6 +83,29 @@ async def test_a_request_with_someone_elses_reply_subject_is_dropped(buses, repl
     _, heard, user = buses
     await user.publish(subject_between(ANA, SCHEDD), b"\x81\xa4type\xaeReserveCluster", reply_to)
     assert await hears_only_what_follows(heard, user)
+
+
+async def test_a_shadow_cannot_answer_what_a_worker_asked_of_another(server):
+    worker, ana, ben = [await Bus.connect(server.credentials(login)) for login in (WORKER, *SHADOWS)]
+    heard = asyncio.Queue()
+    for shadow in (ana, ben):
+        await shadow.listen(shadow.address, {Role.STARTD: Done}, heard.put_nowait)
+        await shadow.echoes(5)
+    asked = []
+    for shadow in (ben, ana):
+        asking = asyncio.create_task(
+            worker.exchange(subject_between(WORKER, shadow.address), b"\x81\xa4type\xa4Done", 20)
+        )
+        asked.append((asking, (await heard.get()).reply_to))
+    (bens_request, to_ben), (anas_request, to_ana) = asked
+    for number in range(10):
+        await ben.publish(f"{to_ben.rpartition('.')[0]}.{number}", b"ben's program")
+    await ben.publish(to_ben, b"ben's program")
+    await ben.echoes(5)
+    await ana.publish(to_ana, b"ana's program")
+    assert (await bens_request, await anas_request) == (b"ben's program", b"ana's program")
+    for bus in (worker, ana, ben):
+        await bus.close()
 
 
 @pytest.mark.parametrize("header", [b"12 34\r\n\r\n", b"NATS/1.0 \xff\xfe\r\n\r\n", b"N\r\n"])
