@@ -47,6 +47,9 @@ class Watch(threading.Thread):
         self.roost("q")
         return time.perf_counter() - began
 
+    def cpu_seconds(self):
+        return sum(sum(process.cpu_times()[:4]) for process in self.master.children(recursive=True))
+
     def sample(self):
         for process in self.master.children(recursive=True):
             with suppress(psutil.Error, IndexError):
@@ -113,8 +116,10 @@ def measure(pool, home, work, options):
     watch = Watch(home)
     idle = median(watch.query() for _ in range(3))
     with watch:
+        cpu_before = watch.cpu_seconds()
         inward, outward = (options.megabytes / seconds for seconds in round_trip(pool, work, "large"))
-        print(f"{options.megabytes:,} MB file: in {inward:,.0f} MB/s, out {outward:,.0f} MB/s")
+        print(f"{options.megabytes:,} MB file: in {inward:,.0f} MB/s, out {outward:,.0f} MB/s", end="")
+        print(f"; {2 * options.megabytes / (watch.cpu_seconds() - cpu_before):,.0f} MB for each CPU second")
         inward, outward = (options.files / seconds for seconds in round_trip(pool, work, "small"))
         print(f"{options.files:,} files of 1 kB: in {inward:,.0f} files/s, out {outward:,.0f} files/s")
     name = max(watch.growth, key=watch.growth.get)
