@@ -15,6 +15,8 @@ from roost.wire.queue import Accepted, SubmitJobs
 
 # True in the ad of a workflow, which is a cluster of one scheduler-universe job.
 WORKFLOW_ATTRIBUTE = "IsWorkflow"
+# In the ad of a POST script, the cluster of its node's jobs. Of the script only its end is logged.
+POST_SCRIPT_OF = "DAGPostScriptOf"
 # No machine's name can start so.
 DAGMAN_MACHINE = "@dagman"
 
