@@ -54,7 +54,7 @@ def control(
         jobs.sort(
             key=lambda job: job.attempt is not None and job.attempt.runs[0].claim.machine != DAGMAN_MACHINE
         )
-    changed, running, skipped = 0, [], Counter[str]()
+    changed, running, named, skipped = 0, [], [], Counter[str]()
     for start in range(0, len(jobs), size):
         if start:
             yield
@@ -62,10 +62,17 @@ def control(
         for cluster, run in select(queue, jobs[start : start + size], constraint, caller, books.now):
             if may_control(caller, cluster):
                 chosen += _eligible(books, request, caller, cluster, run, skipped)
+                named += [job for job in run if job.attempt]
             elif targets is not None and run:
                 skipped["another user's"] += len(run)
         changed += len(chosen)
         running += _carry_out(books, request, chosen, caller.name)
+    if skipped and not isinstance(request, wire.EditJobs):
+        # This may repeat a request whose answer was lost, and the workers may not have confirmed that one.
+        roots = {job.cluster for job in named if job.attempt and queue.clusters[job.cluster].is_workflow}
+        below = (c.job for c in books.claims.by_id.values() if c.job) if roots else ()
+        named += [job for job in below if not roots.isdisjoint(queue.clusters[job.cluster].ancestry)]
+        running += _on_machines(queue, [job for job in named if job.attempt])
     return wire.Controlled(changed, dict(skipped), missing), running
 
 
