@@ -60,8 +60,8 @@ class Network:
             return
         everyone = [address for address in self.daemons if address.role is Role.STARTD]
         for address in everyone if to == EVERY_STARTD else [to]:
-            for _ in range(1 + (self.random.random() < self.trouble)):
-                slow = self.random.random() < self.trouble
+            for repeat in range(1 + (self.random.random() < self.trouble)):
+                slow = repeat or self.random.random() < self.trouble
                 delay = self.random.uniform(0, 3) if slow else self.random.choice((0.001, 0.002, 0.03))
                 link = sender, address
                 due = self._link_clock[link] = max(self._link_clock.get(link, 0), self.now + delay)
@@ -195,7 +195,7 @@ class Journalled(Daemon):
     def __init__(self, network, address, folder):
         super().__init__(network, address)
         self.folder, self.stream, self._journals = folder, Stream(), []
-        self._deposed = False
+        self._deposed, self.on_commit = False, lambda decided: None
         self._snapshot = 0, msgspec.msgpack.encode(self.kind())
 
     def journalled(self, after=0):
@@ -225,6 +225,7 @@ class Journalled(Daemon):
             self.network.after(5, partial(self._wake_deposed, self.journal, decided))
             return True
         self._append(self.journal, msgspec.msgpack.encode(decided))
+        self.on_commit(decided)
         if self.network.random.random() < 0.02:
             self._snapshot = len(self.stream), msgspec.msgpack.encode(self.state)
         return False
@@ -234,9 +235,10 @@ class Journalled(Daemon):
         self._deposed = True
 
     def _wake_deposed(self, journal, decided):
-        if len(self.stream) > journal.sequence:
+        if (length := len(self.stream)) > journal.sequence:
             with suppress(FencedError):
                 self._append(journal, msgspec.msgpack.encode(decided))
+            assert len(self.stream) == length, "a deposed leader wrote to the journal"
 
     def _append(self, journal, batch):
         with suppress(StopIteration):

@@ -48,6 +48,7 @@ class Trial:
         config = configuration(self.random.choice(("", "PREEMPT_BY = jobprio")))
         self.schedd = daemons.ScheddDaemon(network, SCHEDD, folder)
         self.schedd.settings, self.schedd.history = read_queue_settings(config), History(folder / "history")
+        self.schedd.on_commit = self.check_ends
         self.negotiator = daemons.NegotiatorDaemon(network, NEGOTIATOR, folder)
         self.negotiator.settings = read_match_settings(config)
         self.dagman = daemons.DagmanDaemon(network, DAGMAN, folder)
@@ -67,7 +68,7 @@ class Trial:
 
     def table(self, jobs, **attributes):
         ad = {"RequestCpus": 1, "RequestMemory": 128, "JobUniverse": 5, "JobLeaseDuration": LEASE}
-        seconds = [self.random.choice((0.01, 2, 15, 15, 120)) for _ in range(jobs)]
+        seconds = [self.random.choice((0.01, 2, 15, 120, 120)) for _ in range(jobs)]
         return AdTable(jobs, ad | attributes, {"Seconds": seconds})
 
     def until_answered(self, begin):
@@ -106,6 +107,11 @@ class Trial:
         selection = wire.Selection([wire.Target(cluster)])
         if cluster in self.stopped_by:
             self.undo(cluster)
+        elif self.random.random() < 0.25:
+            self.ordered_off.add(cluster)
+            for _ in range(3):
+                self.ask(SCHEDD, wire.VacateJobs(selection))
+                self.network.run(1)
         elif self.random.random() < 0.3:
             self.ask(SCHEDD, wire.SuspendJobs(selection, lend=self.random.random() < 0.5))
             self.stopped_by[cluster] = wire.ContinueJobs
@@ -177,6 +183,11 @@ class Trial:
             lost = self.starts[job] > 1 and not {job.cluster, ad.get("DAGManJobId")} & self.ordered_off
             assert self.harsh or not lost or ad["JobUniverse"] == 11, "3: a running job was lost"
 
+    def check_ends(self, decided):
+        busy = {s.run.attempt for w in self.workers for s in w.starters.values() if s.since is not None}
+        ended = {event.attempt for event in decided if isinstance(event, events.RunEnded)}
+        assert not busy & ended, "2: an attempt was given up while it ran"
+
     def note_end(self, starter):
         if starter.ending.kind is End.EXITED and not starter.run.attempt.node:
             self.exits[starter.job] += 1
@@ -185,7 +196,7 @@ class Trial:
 
     def run(self):
         network, random = self.network, self.random
-        network.trouble = 0.03
+        network.trouble = random.choice((0.01, 0.03, 0.15))
         for _ in range(30):
             for _ in range(random.randint(0, 2)):
                 network.after(random.choice((0, 0.002, 0.02, 0.5)), self.fault)
@@ -250,10 +261,22 @@ def test_the_guarantees_hold_under_faults(seed, tmp_path):
 
 
 MUTATIONS = {
-    "the fence": (Journal, "_publish", '{"Nats-Expected-Last-Sequence": str(self.sequence)}', "{}"),
-    "the attempt check": (reports, "current_run", " or job.attempt.number != attempt.number", ""),
-    "the drain check": (admission, "closure", "machine.standing.orders.drain and", "False and"),
-    "the lease": (leases.Leases, "_review", "since + _DRIFT *", "-1e9 +"),
+    "the fence": (
+        Journal,
+        "_publish",
+        '{"Nats-Expected-Last-Sequence": str(self.sequence)}',
+        "{}",
+        "deposed",
+    ),
+    "the attempt check": (reports, "current_run", " or job.attempt.number != attempt.number", "", "2:"),
+    "the drain check": (
+        admission,
+        "closure",
+        "machine.standing.orders.drain and",
+        "False and",
+        "after a drain",
+    ),
+    "the lease": (leases.Leases, "_review", "since + _DRIFT *", "-1e9 +", "given up while it ran"),
 }
 
 
@@ -269,9 +292,8 @@ def mutate(monkeypatch, holder, name, old, new):
 @pytest.mark.slow
 @pytest.mark.parametrize("broken", MUTATIONS)
 def test_the_simulation_notices_a_broken_guard(broken, monkeypatch, tmp_path):
-    mutate(monkeypatch, *MUTATIONS[broken])
-    # A journal with a deposed writer's events in it may not even replay.
-    with pytest.raises((AssertionError, KeyError)) as caught:
+    *mutation, complaint = MUTATIONS[broken]
+    mutate(monkeypatch, *mutation)
+    with pytest.raises(AssertionError, match=complaint):
         for seed in range(300):
             run_trial(seed, tmp_path)
-    print(f"seed {seed}: {caught.value!r}"[:200])

@@ -9,6 +9,8 @@ from roost.wire.jobs import Attributes, JobId
 from roost.wire.message import Message, Record
 
 MAX_ID = 2**31 - 1
+# In one request.
+MAX_TARGETS, MAX_NAMES = 250_000, 5000
 Id = Annotated[int, msgspec.Meta(ge=0, le=MAX_ID)]
 Reason = Annotated[str, msgspec.Meta(max_length=1000)]
 
@@ -23,10 +25,13 @@ class Target(NamedTuple):
         return str(self.cluster) if self.proc is None else f"{self.cluster}.{self.proc}"
 
 
+Targets = Annotated[list[Target], msgspec.Meta(max_length=MAX_TARGETS)]
+
+
 class Selection(Record, frozen=True):
     """The jobs among `targets` (None: among all) for which `constraint` is true."""
 
-    targets: list[Target] | None = None
+    targets: Targets | None = None
     constraint: str | None = None
 
 
@@ -137,7 +142,7 @@ class ListJobs(Message, frozen=True):
     selection: Selection
     finished: bool = False
     # Attributes to return, with those that their expressions read; None for all.
-    attributes: list[str] | None = None
+    attributes: Annotated[list[str], msgspec.Meta(max_length=MAX_NAMES)] | None = None
     owner: str | None = None
     limit: Annotated[int, msgspec.Meta(ge=1)] | None = None
     cursor: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None
@@ -163,7 +168,7 @@ class WatchJobs(Message, frozen=True):
     With `until_logged`, as soon as their submission is in their logs; `settled` then says whether it is.
     """
 
-    targets: list[Target]
+    targets: Targets
     seconds: Annotated[float, msgspec.Meta(ge=0, le=60)]
     until_judged: bool = False
     until_logged: bool = False

@@ -129,7 +129,8 @@ class Matcher:
         reach = Reach(ad, [*others, *(value for value in ad.values() if value is not wanted)])
         ranked = Reach(ad, [ad.lookup("rank")]).other | self._site_reads.own
         reads = frozenset({_EVERYTHING} if reach.opaque else reach.other)
-        return Request(ad, part.count, reads, reach.volatile, not ranked.isdisjoint(_AMOUNTS), owner)
+        work = hash(tuple(value for value in part.ad.values() if isinstance(value, Expr)))
+        return Request(ad, part.count, reads, reach.volatile, not ranked.isdisjoint(_AMOUNTS), owner, work)
 
     def fit(self, request: Request, slot: Slot, heed_bars: bool = True) -> Fit | None:
         if request.barred and heed_bars and slot.machine.name in request.barred:
@@ -160,12 +161,12 @@ class Matcher:
                 ad["Disk"] = _ENDLESS_DISK
                 example = replace(example, ad=ad, total=example.total | {"Disk": _ENDLESS_DISK})
             fit = request.fits[number] = self._judge(request, example)
-            self.pacer.charge(request.owner, began, self.now)
+            self.pacer.charge(request.owner, began, self.now, request.work)
             return fit
 
     def must_wait(self, request: Request) -> bool:
         """Its owner's expressions have had their share of our time, so for now it fits nothing new."""
-        return self.pacer.must_wait(request.owner, self.now)
+        return self.pacer.must_wait(request.owner, self.now, request.work)
 
     def preference(self, request: Request, slot: Slot, fit: Fit) -> tuple[float, ...]:
         if fit.preference is not None:
@@ -174,7 +175,7 @@ class Matcher:
         if self.must_wait(request):
             return fit.machine_rank, 0.0, 0.0
         began, preference = effort(), self._preference(request, free, fit.machine_rank)
-        self.pacer.charge(request.owner, began, self.now)
+        self.pacer.charge(request.owner, began, self.now, request.work)
         return preference
 
     def machine_rank(self, request: Request, slot: Slot) -> float:

@@ -82,6 +82,8 @@ class Request:
     volatile: bool
     ranks_what_is_free: bool
     owner: str
+    # Alike for requests that have the same expressions.
+    work: int
     # By class of slot. None where they do not match.
     fits: dict[int, Fit | None] = field(default_factory=dict)
     # Machines that it keeps off for now.

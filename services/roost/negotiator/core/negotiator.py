@@ -35,6 +35,8 @@ from roost.wire.placement import QueueUpdate, Subscribe, Unsubscribed
 # Time alone changes priorities, policies and reservations, so a pass is made at least this often.
 _TICK_SECONDS = 1.0
 _RECORD_USAGE_SECONDS = 10.0
+# Each slot gets a copy of its machine's ad.
+MAX_OFFERED_ATTRIBUTES = 2_000_000
 
 
 class Negotiator:
@@ -79,6 +81,8 @@ class Negotiator:
             case Offer() if is_local_machine(sender.name):
                 # It is a user's own process. All that we take from it is that it is there.
                 self.pool.take_offer(sender.name, Offer({}, []))
+            case Offer() if len(message.ad) * len(message.slots) > MAX_OFFERED_ATTRIBUTES:
+                self._depart(sender.name, said_goodbye=False)
             case Offer():
                 self._commands.take_offer(sender.name, message, now)
                 self._set_open(machine := self.pool.take_offer(sender.name, message))

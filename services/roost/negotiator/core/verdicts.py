@@ -51,7 +51,7 @@ def _paced_mismatch(pool: Pool, request: Request) -> str:
     except TooCostly:
         return "No machine suits it, and its expressions take too much work to say why."
     finally:
-        pool.matcher.pacer.charge(request.owner, began + 200 * len(pool.slots), pool.now)
+        pool.matcher.pacer.charge(request.owner, began + 200 * len(pool.slots), pool.now, request.work)
 
 
 def _mismatch(pool: Pool, request: Request) -> str:

@@ -127,12 +127,12 @@ class Schedd:
         self._leases.expire()
         for job in books.sweep.due(now, books.settings.policy_interval_seconds):
             ad, began = books.ad(job), effort()
-            if self._pacer.must_wait(ad.cluster.owner, now):
+            if self._pacer.must_wait(ad.cluster.owner, now, job.cluster):
                 continue
             if event := policy.review(ad, books.settings):
                 books.record(event)
             if effort() - began > BRIEF_STEPS:
-                self._pacer.charge(ad.cluster.owner, began, now)
+                self._pacer.charge(ad.cluster.owner, began, now, job.cluster)
                 books.sweep.reviewed(job)
         self._materialize(books.touched | self._unfolding)
         self._dispatcher.reuse_claims()
