@@ -202,6 +202,12 @@ class Trial:
                 network.after(random.choice((0, 0.002, 0.02, 0.5)), self.fault)
             random.choice((self.submit, self.submit, self.control, self.control, self.drain))()
             network.run(random.choice((0, 0.002, 0.05, 1, 10)))
+        if self.harsh:
+            # With nothing else going wrong, since any trouble of the schedd's renews every lease.
+            network.run(3 * LEASE)
+            self.submit()
+            network.run(1)
+            random.choice(self.workers).cut(3 * LEASE)
         network.trouble = 0.0
         network.run(3 * LEASE)
         for cluster in list(self.stopped_by):

@@ -113,8 +113,9 @@ class Eviction(Record, frozen=True):
 
 
 # A worker's figures end up in arithmetic, which infinity would break.
-_Seconds = Annotated[float, msgspec.Meta(ge=-1e12, le=1e12)]
-_Amount = Annotated[int, msgspec.Meta(ge=-(2**56), le=2**56)]
+_MOST_SECONDS, _MOST_AMOUNT = 1e12, 2**56
+_Seconds = Annotated[float, msgspec.Meta(ge=-_MOST_SECONDS, le=_MOST_SECONDS)]
+_Amount = Annotated[int, msgspec.Meta(ge=-_MOST_AMOUNT, le=_MOST_AMOUNT)]
 
 
 class Usage(Record, frozen=True):
@@ -130,6 +131,18 @@ class Usage(Record, frozen=True):
     received_bytes: _Amount = 0
     sent_bytes: _Amount = 0
 
+    def bounded(self) -> "Usage":
+        """For a sum, which could not be read back from a snapshot if it were out of range."""
+        figures = msgspec.structs.astuple(self)
+        if min(figures) >= 0 and max(figures) <= _MOST_SECONDS:
+            return self
+        limits = [_MOST_SECONDS] * 4 + [_MOST_AMOUNT] * 4
+        within = {
+            name: max(0, min(pair))
+            for name, *pair in zip(self.__struct_fields__, figures, limits, strict=True)
+        }
+        return msgspec.structs.replace(self, **within)
+
 
 class End(StrEnum):
     EXITED = "exited"  # of its own accord, with any code or signal
@@ -142,7 +155,7 @@ class End(StrEnum):
 class Ending(Record, frozen=True):
     kind: End
     exit_code: int | None = None
-    signal: int | None = None
+    signal: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] | None = None
     core_dumped: bool = False
     reason: str = ""
     code: int = 0

@@ -2,6 +2,7 @@ import msgspec
 import pytest
 
 from roost.classad import Expr
+from roost.schedd.core.state import Queue
 from roost.schedd.history import History
 from roost.schedd.inquiries import Inquiries
 from roost.wire import queue as wire
@@ -15,7 +16,7 @@ from roost.wire.jobs import AttemptId, End, Ending, Haste, JobId, Usage
 from roost.wire.machines import DrainMachines, Goodbye, TurnOff, UndrainMachines
 from roost.wire.sharing import AdjustShare, ExplainWait, ListShares
 from roost.wire.transfer import AskAttempt, AttemptFacts
-from tests.simulation.world import World
+from tests.simulation.world import World, as_stored
 
 ANA, BEN = Address(Role.USER, "ana"), Address(Role.USER, "ben")
 
@@ -207,3 +208,18 @@ def test_a_worker_cannot_pose_as_another_or_report_infinities():
     for seconds in (float("nan"), float("inf")):
         with pytest.raises(msgspec.ValidationError):
             msgspec.msgpack.decode(msgspec.msgpack.encode(Usage(seconds)), type=Usage)
+
+
+def test_nothing_that_a_user_or_a_startd_says_makes_the_snapshot_unreadable():
+    world = World()
+    cluster = world.submit(caller=ANA, UserLog="/log", RequestDisk=True, Seconds=1000.0)
+    for number in (1, 2):
+        world.run(1)
+        status = AttemptStatus(
+            AttemptId(cluster, 0, number), usage=Usage(1e12, sent_bytes=-(2**56)), ending=Ending(End.EVICTED)
+        )
+        world.send(world.workers["node1"].address, SCHEDD, Report([status]))
+    world.run(1)
+    assert as_stored(world.schedd.queue, Queue).job(JobId(cluster, 0)).used.wall_seconds == 1e12
+    with pytest.raises(msgspec.ValidationError):
+        as_stored(Ending(End.EXITED, signal=2**64 - 1), Ending)

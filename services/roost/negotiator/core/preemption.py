@@ -41,9 +41,10 @@ class Choice(NamedTuple):
 def preempt(draft: Draft, newcomer: Newcomer) -> bool:
     """Nobody gives way unless the newcomer then fits whole."""
     cases: list[Case] = []
+    pausing = _Choices(draft, newcomer, _pause_choice)
 
     def by_pausing(request: Request) -> Seat | None:
-        choice = _cheapest(draft, newcomer, request, _pause_choice)
+        choice = pausing.cheapest(request)
         for case in choice.victims if choice else ():
             cases.append(case)
             draft.pause(case.claim, _reason(newcomer, case))
@@ -92,9 +93,9 @@ def _nodes(claim: Claim) -> list[Claim]:
 def _vacate_for(draft: Draft, newcomer: Newcomer, cases: list[Case]) -> bool:
     pool, checkpoint = draft.pool, draft.checkpoint()
     seats: dict[int, Seat] = {}
-    floor = -math.inf
+    floor, vacating = -math.inf, _Choices(draft, newcomer, _vacate_choice)
     for node, request in seating.nodes_of(pool, newcomer.kind):
-        choice = _cheapest(draft, newcomer, request, _vacate_choice)
+        choice = vacating.cheapest(request)
         if choice is None:
             break
         for case in choice.victims:
@@ -121,18 +122,39 @@ def _vacate_for(draft: Draft, newcomer: Newcomer, cases: list[Case]) -> bool:
     return False
 
 
-def _cheapest(
-    draft: Draft,
-    newcomer: Newcomer,
-    request: Request,
-    choose: Callable[[Draft, Newcomer, Request, Seat], Choice | None],
-) -> Choice | None:
-    pool, choices = draft.pool, []
-    for slot in pool.slots:
-        fit = pool.matcher.fit(request, slot)
+class _Choices:
+    """The cheapest room for one node after another. Slots are all weighed once, and not for every node."""
+
+    def __init__(
+        self,
+        draft: Draft,
+        newcomer: Newcomer,
+        choose: Callable[[Draft, Newcomer, Request, Seat], Choice | None],
+    ) -> None:
+        self._draft, self._newcomer, self._choose = draft, newcomer, choose
+        self._known: dict[Request, dict[Slot, Choice | None]] = {}
+        self._changed: list[Slot] = []
+
+    def cheapest(self, request: Request) -> Choice | None:
+        known = self._known.setdefault(request, {})
+        fresh = {
+            slot: self._weigh(request, slot) for slot in (self._changed if known else self._draft.pool.slots)
+        }
+        known |= fresh
+        while best := min(filter(None, known.values()), key=lambda choice: choice.cost, default=None):
+            if (slot := best.seat.slot) in fresh:
+                self._changed = [slot, *(node.slot for case in best.victims for node in _nodes(case.claim))]
+                break
+            # Shares have moved with each node since it was weighed.
+            known[slot] = fresh[slot] = self._weigh(request, slot)
+        return best
+
+    def _weigh(self, request: Request, slot: Slot) -> Choice | None:
+        pool, newcomer = self._draft.pool, self._newcomer
+        fit = pool.matcher.fit(request, slot) if slot.total else None
         if fit and is_usable(pool, slot) and _spares_reservation(newcomer, slot, fit):
-            choices.append(choose(draft, newcomer, request, Seat(slot, fit)))
-    return min(filter(None, choices), key=lambda choice: choice.cost, default=None)
+            return self._choose(self._draft, newcomer, request, Seat(slot, fit))
+        return None
 
 
 def _spares_reservation(newcomer: Newcomer, slot: Slot, fit: Fit) -> bool:

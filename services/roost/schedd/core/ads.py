@@ -40,7 +40,8 @@ class JobAd:
 
     def number(self, name: str) -> float | None:
         value = evaluate_attribute(name, self, now=self.now, steps=BRIEF_STEPS)
-        return value if isinstance(value, int | float) and abs(value) < 1e18 else None
+        # The plus makes a boolean a number, as stored records need.
+        return +value if isinstance(value, int | float) and abs(value) < 1e18 else None
 
     def text(self, name: str) -> str:
         value = evaluate_attribute(name, self, now=self.now, steps=BRIEF_STEPS)

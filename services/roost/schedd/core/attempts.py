@@ -166,5 +166,5 @@ def _close_attempt(job: Job, at: float) -> None:
         max(used.disk_kib, usage.disk_kib),
         used.received_bytes + usage.received_bytes,
         used.sent_bytes + usage.sent_bytes,
-    )
+    ).bounded()
     job.past = (*job.past[1 - _KEPT_ATTEMPTS :], past)

@@ -58,7 +58,7 @@ class Courier:
                     self._gathering[shadow] = len(outbox), until
                     continue
             if shadow not in self._sent or not 0 <= now - self._sent[shadow][1] < _RESEND_SECONDS:
-                entries = outbox[:_BATCH_ENTRIES]
+                entries = [logbook.as_written(queue, entry) for entry in outbox[:_BATCH_ENTRIES]]
                 self._sent[shadow] = entries[-1].number, now
                 due.append(Outgoing(Address(Role.SHADOW, shadow), WriteLogs(queue.id, entries)))
         return due

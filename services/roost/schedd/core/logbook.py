@@ -13,6 +13,7 @@ from roost.schedd.core.ads import JobAd
 from roost.schedd.core.state import Cluster, Job, Queue, Run
 from roost.wire.joblog import LogEntry
 from roost.wire.jobs import End, Usage
+from roost.wire.tracking import POST_SCRIPT_OF
 
 # An entry's number is that of its journal event, then a count. So a later release may log more or less
 # for an event, and the shadow's place in a replayed outbox still holds.
@@ -25,6 +26,10 @@ Describe = Callable[[JobAd], eventlog.LogEvent]
 def log(queue: Queue, cluster: Cluster, job: Job, at: float, describe: Describe) -> None:
     if not (cluster.logged or job.edits) or job.proc >= cluster.materialized:
         return
+    if cluster.ancestry and cluster.has(POST_SCRIPT_OF.lower()):
+        if describe is not terminated:
+            return
+        describe = _post_script_terminated
     ad = JobAd(cluster, job, at)
     for attribute in ("UserLog", "DAGManNodesLog"):
         if (name := ad.text(attribute)) and name != os.devnull:
@@ -40,6 +45,14 @@ def log(queue: Queue, cluster: Cluster, job: Job, at: float, describe: Describe)
 def entries_through(queue: Queue, shadow: str, last: int) -> list[LogEntry]:
     outbox = queue.outboxes.get(shadow, [])
     return outbox[: bisect_right(outbox, last, key=lambda entry: entry.number)]
+
+
+def as_written(queue: Queue, entry: LogEntry) -> LogEntry:
+    """A POST script is a job only to us. DAGMan's log has it under the id of its node's job."""
+    if not isinstance(event := entry.event, eventlog.PostScriptTerminated):
+        return entry
+    node = queue.clusters[event.cluster].common.lookup(POST_SCRIPT_OF.lower())
+    return replace(entry, event=replace(event, cluster=node if type(node) is int else 0))
 
 
 def has_logged_submission(queue: Queue, cluster: Cluster) -> bool:
@@ -127,6 +140,11 @@ def terminated(ad: JobAd) -> eventlog.LogEvent:
         total=_usage(ad.job.used),
         resources=_resources(ad),
     )
+
+
+def _post_script_terminated(ad: JobAd) -> eventlog.LogEvent:
+    end = ad.job.past[-1].ending
+    return eventlog.PostScriptTerminated(*_head(ad), end.exit_code or 0, end.signal, ad.text("DAGNodeName"))
 
 
 def _head(ad: JobAd) -> tuple[int, int, float]:

@@ -1,0 +1,106 @@
+"""One schedd with a very large number of running jobs, on simulated workers.
+
+    ./run python benchmarks/fleet.py [--workers 5000] [--cores 20] [--processes 4]
+
+The pool is real, and so is each worker's startd, with its own login and connection. Only the starters are
+stand-ins, whose jobs never end. All share this host's cores, so each daemon's CPU time is given too.
+"""
+
+import argparse
+import asyncio
+import multiprocessing
+import resource
+import time
+
+import msgspec
+import structlog
+import uvloop
+from drain import StandInStarters
+from temporary import cpu_seconds, daemon, roost, temporary_pool, timed, until
+
+from roost.formats.config import load_config
+from roost.formats.settings.machine import read_machine_settings
+from roost.runtime.daemon import Daemon
+from roost.startd.service import ACCEPTS, serve
+from roost.wire.logins import Credentials
+
+PATIENCE_SECONDS = 900
+
+
+def run_workers(home, names, cores):
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("error"))
+    values = {
+        "NUM_CPUS": cores,
+        "MEMORY": 1024 * cores,
+        "DISK": 10**8,
+        "StandIn": "true",
+        "STARTD_ATTRS": "StandIn",
+    }
+    values |= dict.fromkeys(("DOCKER", "PODMAN", "SINGULARITY"), "")
+    settings = read_machine_settings(
+        load_config(None, overrides={k: str(v) for k, v in values.items()}, environ={})
+    )
+
+    async def work(name):
+        credentials = msgspec.json.decode(
+            (home.data("startd", name) / "credentials.json").read_bytes(), type=Credentials
+        )
+        worker = Daemon(credentials, home, settings, ACCEPTS, lambda message: None)
+        await worker.run(lambda worker: serve(worker, StandInStarters))
+
+    async def main():
+        await asyncio.gather(*map(work, names))
+
+    uvloop.run(main())
+
+
+def measure(pool, workers, jobs):
+    until(lambda: len(pool.slots(constraint="StandIn", attributes=["Name"])) == workers, PATIENCE_SECONDS, 1)
+    schedd, negotiator = daemon(pool, "schedd"), daemon(pool, "negotiator")
+    memory = schedd.memory_info().rss
+    pool.switch_queue(paused=True)
+    commands = {"executable": "/bin/true", "arguments": "$(Process)", "requirements": "StandIn"}
+    cluster = pool.submit(commands, count=jobs).cluster
+    cursor, started = pool.event_cursor(), 0
+    before, began = [cpu_seconds(schedd), cpu_seconds(negotiator)], time.perf_counter()
+    pool.switch_queue(paused=False)
+    for page in pool.event_pages(cluster, kinds=["started"], after=cursor):
+        if (started := started + len(page)) >= jobs or time.perf_counter() - began > PATIENCE_SECONDS:
+            break
+    seconds = time.perf_counter() - began
+    print(f"Simulated: {started:,} jobs started on {workers:,} workers, {started / seconds:,.0f} a second")
+    for name, process, earlier in zip(("schedd", "negotiator"), (schedd, negotiator), before, strict=True):
+        print(
+            f"  {name}: {started / (cpu_seconds(process) - earlier):,.0f} starts for each second of its CPU"
+        )
+    print(f"schedd memory for each running job: {(schedd.memory_info().rss - memory) / jobs / 1024:.1f} KiB")
+    for arguments in (["q"], ["q", "--constraint", "ProcId == 7"], ["why", f"{cluster}.7"]):
+        earlier, seconds = cpu_seconds(schedd), timed(roost, *arguments)
+        print(f"roost {' '.join(arguments)}: {seconds:.2f} s, schedd {cpu_seconds(schedd) - earlier:.2f} s")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    for name, default in (("workers", 5000), ("cores", 20), ("processes", 4)):
+        parser.add_argument(f"--{name}", type=int, default=default)
+    options = parser.parse_args()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    names = [f"worker{number}" for number in range(options.workers)]
+    shares = [names[first :: options.processes] for first in range(options.processes)]
+    context = multiprocessing.get_context("spawn")
+    with temporary_pool(f"EXTRA_WORKERS = {' '.join(names)}\n", cpus=1) as pool:
+        hosts = [
+            context.Process(target=run_workers, args=(pool.home, share, options.cores)) for share in shares
+        ]
+        for host in hosts:
+            host.start()
+        try:
+            measure(pool, options.workers, options.workers * options.cores)
+        finally:
+            for host in hosts:
+                host.kill()
+
+
+if __name__ == "__main__":
+    main()
