@@ -295,3 +295,20 @@ def test_the_desktop_policy_suspends_continues_and_moves_only_when_there_is_some
     pool.finish(blocker)
     until(lambda: len(pool.pids(job)) == 2)
     assert pool.ad(job)["RemoteHost"].endswith("@node2") and not is_alive(pid)
+
+
+def test_a_backup_replaces_only_a_backup(shared):
+    precious = shared.write("sweep.sub", "queue\n")
+    assert "is not a backup" in shared.roost("backup", precious, code=1).stderr
+    assert precious.read_text() == "queue\n"
+    assert "is a folder" in shared.roost("backup", ".", code=1).stderr
+    shared.write("nightly.tar.gz", "")
+    for _ in range(2):
+        shared.roost("backup", "nightly.tar.gz")
+
+
+def test_settings_for_one_machine_are_checked_and_not_called_ignored(pool):
+    pool.write("good.conf", 'node7.START = Owner == "alice"\ngpu.example.org.NUM_CPUS = 4\n')
+    assert pool.roost("config", "check", "--file", "good.conf").stdout == "No mistakes found.\n"
+    pool.write("bad.conf", "node7.START = (\n")
+    assert "bad.conf:1" in pool.roost("config", "check", "--file", "bad.conf", code=1).stderr

@@ -205,3 +205,15 @@ def test_without_a_pool_commands_say_so_and_submit_starts_one(pool):
     assert [out for out, _ in outputs] == ["hi\n"] * 3
     assert sum("`roost down` stops it" in err for _, err in outputs) == 1
     assert pool.home.stat().st_mode & 0o777 == 0o700
+
+
+def test_submit_points_to_logs_only_where_there_is_output(shared):
+    shared.write("hint.sub", "executable = /bin/true\nqueue\n")
+    assert "roost logs" not in shared.roost("submit", "--wait", "hint.sub").stdout
+    assert "roost logs" in shared.roost("submit", "--wait", "hint.sub", "error=hint.err").stdout
+
+
+def test_an_interactive_submit_takes_settings_from_the_command_line(shared):
+    words = ["-i", "request_cpus=2", "-a", "environment = COLOUR=red"]
+    assert "red 2" in shared.roost("submit", *words, input="echo $COLOUR $OMP_NUM_THREADS\n").stdout
+    assert "no queue statement" in shared.roost("submit", "-i", "-a", "queue 2", code=2).stderr

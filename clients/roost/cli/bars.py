@@ -16,7 +16,7 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int, str], None]]:
 
     columns = (
         progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
+        progress.BarColumn(bar_width=20),
         progress.MofNCompleteColumn(),
         progress.TimeElapsedColumn(),
         progress.TextColumn("{task.fields[remark]}", markup=False),

@@ -12,6 +12,8 @@ from roost.formats.macros import read_file
 from roost.formats.settings.sources import home_config, last_launch
 from roost.wire.errors import RefusedError
 
+_DAEMONS = ("MASTER", "SCHEDD", "SHADOW", "NEGOTIATOR", "COLLECTOR", "STARTD", "STARTER", "DAGMAN", "SUBMIT")
+
 
 def config_command(arguments: list[str]) -> int:
     parser = parser_for(
@@ -45,7 +47,8 @@ def config_command(arguments: list[str]) -> int:
 
     from roost.formats.settings.host import read_host_settings
 
-    advice = read_host_settings(load, 1 if options.file else last_launch(home).workers).advice
+    workers = _machines_named(load(None, None)) if options.file else last_launch(home).workers
+    advice = read_host_settings(load, workers).advice
     mistakes = any(item.is_mistake for item in advice)
     if options.action == "push":
         for item in advice:
@@ -58,6 +61,12 @@ def config_command(arguments: list[str]) -> int:
     else:
         print(*(plain(str(item)) for item in advice), *([] if mistakes else ["No mistakes found."]), sep="\n")
     return int(mistakes)
+
+
+def _machines_named(config: Config) -> list[str]:
+    """This host, and each `node7` of a `node7.START`, whose own settings need checking too."""
+    prefixes = {name.rpartition(".")[0] for name in config.assigned()} - {"", *_DAEMONS}
+    return [config.get("HOSTNAME") or "localhost", *sorted(prefixes)]
 
 
 def _push(file: Path, as_json: bool) -> int:

@@ -60,6 +60,8 @@ def join_command(arguments: list[str]) -> int:
     if not options.no_start:
         master = Master(home, tell)
         (master.restart if master.is_running() else master.bring_up)(last_launch(home))
+        if token.kind == "worker" and not options.json:
+            print("Roost is running here, and takes jobs; `roost down` stops it.")
     return 0
 
 

@@ -14,6 +14,7 @@ from roost.cli.output import print_json, tell
 from roost.cli.status import machine_names
 from roost.client.master import Master
 from roost.client.pool import AsyncPool
+from roost.formats.home import Home
 from roost.formats.units import counted
 from roost.wire.errors import RefusedError, UnreachableError
 from roost.wire.jobs import Haste
@@ -111,6 +112,12 @@ def off_command(arguments: list[str]) -> int:
 
 def mind_running_jobs(machines: set[str], haste: Haste | None) -> None:
     """Refuses to go on unless told what is to become of them."""
+    if (home := Home.locate()).joined and not home.user_file.exists():
+        # A worker's login cannot read the queue.
+        if haste is None:
+            raise RefusedError(f"jobs may be running on this worker.\n{_FLAGS}")
+        tell("Waiting for any running jobs to end.")
+        return
     try:
         ads = with_pool(
             lambda pool: pool.jobs(

@@ -1,5 +1,6 @@
 """roost submit"""
 
+import os
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -25,6 +26,7 @@ def submit_command(arguments: list[str]) -> int:
         "sweep.sub",
         "--wait sweep.sub rate=0.1",
         "--dry-run sweep.sub -queue '3 size in (10, 20)'",
+        "-i request_cpus=4",
     )
     parser.add_argument(
         "words", nargs="*", metavar="FILE [NAME=VALUE]", help="the file, or - for stdin; and macros"
@@ -45,17 +47,19 @@ def submit_command(arguments: list[str]) -> int:
     options = parser.parse_intermixed_args(arguments)
     files = [options.file] if options.file else []
     files += [word for word in options.words if "=" not in word]
+    macros = [word for word in options.words if "=" in word]
     if options.interactive and len(files) <= 1 and not options.dry_run:
-        if len(options.words) + bool(options.file) > len(files) or options.append or options.queue:
-            parser.error("--interactive takes only a submit file")
+        lines = [line.partition("=") for line in macros + options.append]
+        if options.queue or not all(equals for _, equals, _ in lines):
+            parser.error("--interactive takes a submit file and NAME=VALUE lines, and no queue statement")
         from roost.cli.shell import interactive_job
 
-        return interactive_job(files[0] if files else None, {})
+        commands = {name.strip(): value.strip() for name, _, value in lines}
+        return interactive_job(files[0] if files else None, commands)
     if len(files) != 1:
         parser.error("give one submit file")
 
     text = read_file(Path("/dev/stdin" if files[0] == "-" else files[0]))
-    macros = [word for word in options.words if "=" in word]
     context = context_for(Home.locate(), options.dry_run)
     description = read_submit(
         text, files[0], context, overrides=macros, append=options.append, queue=options.queue
@@ -111,5 +115,12 @@ async def _submit(pool: "AsyncPool", description: Description, options: Namespac
         print_json(result | summary(progress))
     code = conclude(progress, quiet=options.json)
     if not options.json and progress.succeeded + progress.failed:
-        print(f"`roost logs {accepted.cluster}` prints their output, and `roost history` lists them.")
+        print(await _where_to_look(pool, accepted.cluster))
     return code
+
+
+async def _where_to_look(pool: "AsyncPool", cluster: int) -> str:
+    ads = await pool.find(f"{cluster}.0", attributes=["Out", "Err"])
+    kept = any(ad.get(name, os.devnull) != os.devnull for ad in ads for name in ("Out", "Err"))
+    logs = f", and `roost logs {cluster}` prints their output" if kept else ""
+    return f"`roost history {cluster}` lists them{logs}."

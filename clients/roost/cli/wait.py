@@ -72,12 +72,16 @@ async def wait_for_dag(pool: AsyncPool, cluster: int, as_json: bool, timeout: fl
         return None
 
     async def watch(show: Callable[[int, int, str], None]) -> None:
+        earlier: list[str] = []
         for looks in count(1):
             await asyncio.sleep(_LOOK_SECONDS)
             if looks % _LOOKS_PER_CHECK == 0:
                 warn(Progress(obstacles=await _unmatched(pool, cluster)))
             if dag := await look():
-                warn(Progress(obstacles=[] if dag.finished else dag.problems))
+                # A DAG that is about to end lists its problems then.
+                if looks % _LOOKS_PER_CHECK == 0 and not dag.finished:
+                    warn(Progress(obstacles=[problem for problem in dag.problems if problem in earlier]))
+                    earlier = dag.problems
                 show(dag.nodes.done, dag.nodes.total, node_counts(dag.nodes))
 
     with progress_bar("Nodes") as show:
