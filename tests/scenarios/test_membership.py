@@ -76,6 +76,7 @@ def test_a_worker_joins_once_takes_the_pools_configuration_and_is_cut_off_when_r
     assert (ad()["ConfigRevision"], ad()["Rack"]) == (1, "a")
 
     control.roost("worker", "remove", "node7")
+    until(lambda: not control.sdk.slots(["node7"]), 10)
     until(lambda: "refused the login" in worker.run("ps", "--check").stderr)
     logs = "".join(log.read_text() for home in (control, worker) for log in home.home.rglob("*.log"))
     password = read_membership(Home(worker.home).worker_file).credentials.password

@@ -64,6 +64,16 @@ VERBS = {
         "completion": ("completion", "print a completion script for bash, zsh or fish"),
     },
 }
+# What other tools call them.
+_ELSEWHERE = {
+    "ls": "q",
+    "list": "q",
+    "jobs": "q",
+    "cancel": "rm",
+    "kill": "rm",
+    "start": "up",
+    "stop": "down",
+}
 
 
 def overview() -> str:
@@ -75,11 +85,13 @@ def overview() -> str:
 
 
 def dispatch(arguments: list[str]) -> int:
+    if len(arguments) > 1 and arguments[0] == "help":
+        arguments = [*arguments[1:], "--help"]
     if not arguments or arguments[0] in ("-h", "--help", "help"):
         print(overview())
         return 0
     verb, *rest = arguments
-    if verb == "--version":
+    if verb in ("--version", "version"):
         from roost.wire.release import VERSION
 
         print("roost", VERSION)
@@ -88,7 +100,8 @@ def dispatch(arguments: list[str]) -> int:
     if verb not in modules:
         from difflib import get_close_matches
 
-        hint = "".join(f" Did you mean `{near}`?" for near in get_close_matches(verb, modules, 1))
+        meant = [_ELSEWHERE[verb]] if verb in _ELSEWHERE else get_close_matches(verb, modules, 1)
+        hint = "".join(f" Did you mean `{near}`?" for near in meant)
         print(f"roost: there is no verb {verb!r}.{hint} `roost --help` lists them.", file=sys.stderr)
         return 2
     code: int = getattr(import_module(f"roost.cli.{modules[verb]}"), f"{verb}_command")(rest)

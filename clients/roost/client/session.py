@@ -11,7 +11,7 @@ from roost.formats.home import Home
 from roost.formats.memberships import read_membership
 from roost.wire.addresses import Address
 from roost.wire.bus import Bus
-from roost.wire.errors import NoPoolError, RoostError, UnreachableError
+from roost.wire.errors import NoPoolError, RefusedError, RoostError, UnreachableError
 from roost.wire.logins import Credentials
 from roost.wire.message import Message
 
@@ -103,6 +103,9 @@ class Session:
             try:
                 bus = await Bus.connect(joined.credentials)
                 break
+            except RefusedError as error:
+                advice = f"delete {self.home.user_file}, and ask an admin for a token to join again"
+                raise RefusedError(f"{error}; if that is for good, {advice}") from None
             except NoPoolError as error:
                 all_down = not self._has_connected and time.monotonic() - began < 1
                 if all_down or time.monotonic() > deadline:

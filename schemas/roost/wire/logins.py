@@ -3,7 +3,6 @@
 from roost.wire.addresses import EVERY_MASTER, EVERY_STARTD, Address, Role
 from roost.wire.message import Record
 
-
 # The registrar's two other logins: one hears of every attempt to log in, and one can end connections.
 GATE = Address(Role.REGISTRAR, "gate")
 WARDEN = Address(Role.REGISTRAR, "warden")
@@ -59,7 +58,7 @@ _MAY_ADDRESS = {
     Role.STARTD: (Role.SCHEDD, Role.NEGOTIATOR, Role.COLLECTOR, Role.SHADOW),
     Role.SHADOW: (Role.SCHEDD, Role.DAGMAN),
     Role.DAGMAN: (Role.SCHEDD, Role.SHADOW),
-    Role.REGISTRAR: (Role.MASTER,),
+    Role.REGISTRAR: (Role.MASTER, Role.NEGOTIATOR, Role.COLLECTOR),
     Role.MASTER: (Role.REGISTRAR,),
     Role.GUEST: (Role.REGISTRAR,),
     **dict.fromkeys(_CLIENTS, _FOR_CLIENTS),
@@ -81,7 +80,9 @@ def rights_of(login: Address) -> Rights:
     if login == GATE:
         return Rights(["$SYS._INBOX.>"], [*subscribe, LOGIN_ATTEMPTS])
     if login == WARDEN:
-        return Rights([f"$SYS.REQ.SERVER.{verb}" for verb in ("PING.VARZ", "PING.CONNZ", "*.KICK")], subscribe)
+        return Rights(
+            [f"$SYS.REQ.SERVER.{verb}" for verb in ("PING.VARZ", "PING.CONNZ", "*.KICK")], subscribe
+        )
     roles = _MAY_ADDRESS[login.role] + (Role.MASTER,) * is_control_master(login)
     publish = [f"roost.{login.tokens}.{role}.*" for role in roles]
     publish += [f"inbox.{role}.>" for role in _MAY_ANSWER.get(login.role, ())]

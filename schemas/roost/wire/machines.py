@@ -53,6 +53,12 @@ class Goodbye(Message, frozen=True):
     """The startd is exiting for good. The schedd hears it only if no job or result is left there."""
 
 
+class Expelled(Message, frozen=True):
+    """The registrar says goodbye for a worker that was removed, and can no longer say it."""
+
+    machine: str
+
+
 class Drain(Record, frozen=True):
     reason: str
     # Seconds until running jobs are vacated; None is never.

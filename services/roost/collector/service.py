@@ -10,9 +10,14 @@ from roost.wire.addresses import EVERY_STARTD, Role
 from roost.wire.bus import Envelope, Outgoing
 from roost.wire.execution import RollCall
 from roost.wire.host import Pace, Ready, Stop
-from roost.wire.machines import ROLL_CALL_SECONDS, Advertise, Goodbye, ListSlots
+from roost.wire.machines import ROLL_CALL_SECONDS, Advertise, Expelled, Goodbye, ListSlots
 
-ACCEPTS = {Role.STARTD: Advertise | Goodbye, Role.USER: ListSlots, Role.ADMIN: ListSlots}
+ACCEPTS = {
+    Role.STARTD: Advertise | Goodbye,
+    Role.USER: ListSlots,
+    Role.ADMIN: ListSlots,
+    Role.REGISTRAR: Expelled,
+}
 
 
 async def serve(daemon: Daemon[Pace]) -> None:
@@ -29,8 +34,8 @@ async def serve(daemon: Daemon[Pace]) -> None:
             match item:
                 case Envelope(sender, Advertise() as advert):
                     directory.note(sender.name, advert, now)
-                case Envelope(sender, Goodbye()):
-                    directory.drop(sender.name)
+                case Envelope((_, name), Goodbye()) | Envelope(_, Expelled(name)):
+                    directory.drop(name)
                 case Envelope(_, ListSlots() as query, reply_to) if reply_to:
                     queries.append((query, reply_to))
                 case Connected():

@@ -87,7 +87,8 @@ def _claim(endpoint: Endpoint) -> Endpoint:
         with socket.create_server(endpoint, family=family) as probe:
             return endpoint._replace(port=probe.getsockname()[1])
     except (OSError, OverflowError) as error:
-        raise RoostError(f"cannot listen on {endpoint}: {error}") from None
+        cause = str(error).partition(" (while attempting")[0].rpartition("] ")[2]
+        raise RoostError(f"cannot listen on {endpoint}: {cause}") from None
 
 
 def _store(folder: Path, network: Network | None) -> Path:

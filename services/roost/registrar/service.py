@@ -17,12 +17,13 @@ from roost.runtime.daemon import Daemon
 from roost.runtime.inbox import Inbox
 from roost.runtime.ledger import Ledger
 from roost.runtime.link import Connected, Link
-from roost.wire.addresses import EVERY_MASTER, Role
+from roost.wire.addresses import COLLECTOR, EVERY_MASTER, NEGOTIATOR, Role
 from roost.wire.bus import Envelope, Outgoing
 from roost.wire.errors import RefusedError
 from roost.wire.host import Ready, Stop
 from roost.wire.keys import PoolKey
 from roost.wire.logins import GATE, WARDEN
+from roost.wire.machines import Expelled
 from roost.wire.membership import AdminRequest, Enrol, FetchConfig
 from roost.wire.message import Refusal
 
@@ -85,7 +86,10 @@ async def _attend(daemon: Daemon[RegistrySettings], ledger: Ledger[Roster], ward
             await daemon.link.turn_to_speak()
             await evict(warden, partial(may_stay, roster))
             evict_at = time.monotonic() + _EVICT_SECONDS
-        await daemon.link.send(outgoing)
+        gone = [Expelled(e.name) for e in events if isinstance(e, Dismissed) and e.kind == "worker"]
+        await daemon.link.send(
+            [*(Outgoing(to, g) for g in gone for to in (NEGOTIATOR, COLLECTOR)), *outgoing]
+        )
         await ledger.collect_snapshot()
         if ledger.snapshot_due:
             ledger.begin_snapshot()

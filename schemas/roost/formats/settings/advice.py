@@ -14,6 +14,7 @@ _JOB_KEYS = frozenset(
     {"jobprio", "owner", "qdate", "acctgroup", "accountinggroup", "requestcpus", "clusterid"}
 )
 _NEGOTIATOR_SETTINGS = re.compile(r"(?:\w+\.|SLOT\w+?_)(PREEMPTION_REQUIREMENTS|PREEMPTION_RANK|PREEMPT_BY)")
+_FOR_A_DAEMON = re.compile(r"(MASTER|SCHEDD|SHADOW|NEGOTIATOR|COLLECTOR|STARTER|DAGMAN|SUBMIT)\.")
 _BY_PRIORITY = "To let a user's better jobs displace their worse ones, set PREEMPT_BY = jobprio."
 # Read only for the jobs that call for them.
 _ON_DEMAND = re.compile(
@@ -36,11 +37,14 @@ def review(others: list[Config], startds: list[Config], matching: MatchSettings)
     """Call it once every role has read its settings."""
     configs = others + startds
     read = frozenset().union(*(config.consulted() for config in configs))
+    # `node7.START` is for another machine, which reads it as this one reads START.
+    by_machines = frozenset().union(*(config.consulted() for config in startds))
     unread = {
         name: where
         for config in configs
         for name, where in config.assigned().items()
         if name not in read and not _ON_DEMAND.fullmatch(name)
+        if _FOR_A_DAEMON.match(name) or name.rpartition(".")[2] not in by_machines
     }
     known = sorted(name for name in read if "." not in name)
     found = [Advice("", warning, is_mistake=False) for config in configs for warning in config.warnings]
