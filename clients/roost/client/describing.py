@@ -60,7 +60,7 @@ def describe(
     macros: Mapping[str, str],
     keywords: Mapping[str, object],
 ) -> Description:
-    commands = _written(keywords)
+    commands = written(keywords)
     if isinstance(jobs, Description):
         if count != 1 or items is not None or macros or commands:
             raise RefusedError("a description that has been read cannot be added to")
@@ -73,12 +73,12 @@ def describe(
         lines = [f"{name} = {text}" for name, text in commands.items()]
         return read_submit(read_file(Path(jobs)), os.fspath(jobs), context, overrides=macros, append=lines)
     if jobs is None or isinstance(jobs, Mapping):
-        commands = _written(jobs or {}) | commands
+        commands = written(jobs or {}) | commands
     elif jobs:
         commands = command_job([str(word) for word in jobs]) | commands
     else:
         raise RefusedError("the command line is empty")
-    rows = None if items is None else [_written(row) for row in _rows(items)]
+    rows = None if items is None else [written(row) for row in _rows(items)]
     return from_commands({**macros, **commands}, context, count=count, items=rows)
 
 
@@ -115,7 +115,7 @@ def _csv_rows(path: Path) -> Iterable[Mapping[str, object]]:
         raise RefusedError(f"{path}, line {reader.line_num}: {error}") from None
 
 
-def _written(commands: Mapping[str, object]) -> dict[str, str]:
+def written(commands: Mapping[str, object]) -> dict[str, str]:
     return {
         str(name): value if type(value) is str else _text(str(name), value)
         for name, value in commands.items()
@@ -138,3 +138,6 @@ def _text(name: str, value: object) -> str:
             raise RefusedError(f"{name} is a list with commas between, so it cannot hold {split!r}")
         return ", ".join(map(escape, words))
     return "" if value is None else str(value)
+
+
+_written = written  # as builder.py imports it
