@@ -14,13 +14,13 @@ from roost.wire.addresses import Role
 from roost.wire.bus import Envelope
 from roost.wire.execution import Orders, RollCall
 from roost.wire.host import Ready, Stop
-from roost.wire.steps import Answers, ShadowPresent
+from roost.wire.steps import Answers, HaltFiles, ShadowPresent
 from roost.wire.tracking import ClusterStates
 from roost.wire.workflows import DagRequest
 
 ACCEPTS = {
     Role.SCHEDD: Orders | RollCall | ClusterStates,
-    Role.SHADOW: Answers | ShadowPresent,
+    Role.SHADOW: Answers | HaltFiles | ShadowPresent,
     Role.USER: DagRequest,
     Role.ADMIN: DagRequest,
 }

@@ -48,6 +48,10 @@ def load(cluster: int, ad: Attributes, site: Config) -> Loaded:
         for path in dags.superseded_rescues(dag, existing):
             path.replace(f"{path}.old")
             existing.pop()
+    with suppress(OSError):
+        # One that an earlier run left. QDate is in whole seconds.
+        if (halt := _beside(dag, "halt")).stat().st_mtime < float(str(ad.get("QDate", 0))) + 1:
+            halt.unlink()
     nodes_log = _nodes_log(dag, cluster)
     try:
         _beside(dag, "lock").write_text(f"{cluster}\n")
@@ -63,6 +67,10 @@ def load(cluster: int, ad: Attributes, site: Config) -> Loaded:
     rescue = dags.next_rescue_path(dag, existing)
     environment = environ | dict(options.insert_env) | dag.environment
     return Loaded(dag, environment, str(rescue or ""), nodes_log)
+
+
+def has_halt_file(dag: Dag) -> bool:
+    return os.access(os.path.join(dag.directory, f"{dag.files[0]}.halt"), os.F_OK)
 
 
 def note(dag: Dag, lines: Iterable[str]) -> None:

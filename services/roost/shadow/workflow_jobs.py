@@ -27,6 +27,7 @@ from roost.formats.submit import (
     literal_environment,
 )
 from roost.wire.steps import Action, Loaded, Task
+from roost.wire.tracking import POST_SCRIPT_OF
 
 # Long enough for a child to take it over without the negotiator, which recalls it if others wait.
 _CLAIM_KEPT_SECONDS = 1
@@ -58,6 +59,10 @@ def jobs_for(
                 continue
             if task.action is Action.JOB:
                 _complete(jobs.table, loaded, task)
+            elif task.action is Action.POST and task.outcome and loaded.nodes_log:
+                jobs.table.common.update(
+                    {"DAGManNodesLog": loaded.nodes_log, POST_SCRIPT_OF: task.outcome.cluster}
+                )
     return found
 
 

@@ -18,7 +18,7 @@ import structlog
 
 from roost.classad import AdTable
 from roost.formats.config import Config
-from roost.formats.dag import Kind
+from roost.formats.dag import Dag, Kind
 from roost.formats.errors import FormatError
 from roost.formats.settings.sources import home_config, last_launch
 from roost.formats.submit import Submission, SubmitContext
@@ -38,6 +38,7 @@ from roost.wire.steps import (
     Answer,
     Answers,
     CallShadow,
+    HaltFiles,
     Loaded,
     ShadowPresent,
     Task,
@@ -52,6 +53,7 @@ Result = TypeVar("Result")
 _BATCH_STEPS = 50
 _ANSWER_SECONDS = 5.0
 _RETRY_SECONDS = 0.1
+_HALT_FILE_SECONDS = 2.0
 _MOST_WARNINGS = 100
 _NO_JOBS = AdTable(0, {}, {})
 
@@ -65,6 +67,8 @@ class _Workflow:
     tasks: deque[Task] = field(default_factory=deque)
     pending: set[int] = field(default_factory=set)
     working: bool = False
+    # What dagman was last told of its halt file, unless it may have missed that.
+    halt_file: bool | None = None
     warned: set[str] = field(default_factory=set)
 
 
@@ -96,6 +100,7 @@ class Workflows:
 
     async def run(self) -> None:
         async with anyio.create_task_group() as workers:
+            workers.start_soon(self._watch_halt_files)
             while True:
                 for item in await self._inbox.take():
                     match item:
@@ -104,10 +109,25 @@ class Workflows:
                                 workflow.working = True
                                 workers.start_soon(self._work, workflow)
                         case Envelope(_, CallShadow()) | Connected():
+                            for known in self._known.values():
+                                known.halt_file = None
                             briefed = [number for number, known in self._known.items() if known.loaded]
                             await self._daemon.link.send([Outgoing(DAGMAN, ShadowPresent(briefed))])
                         case Reconfigured():
                             self._site = _Site(self._daemon)
+
+    async def _watch_halt_files(self) -> None:
+        while True:
+            await anyio.sleep(_HALT_FILE_SECONDS)
+            if dags := {number: known.loaded.dag for number, known in self._known.items() if known.loaded}:
+                await self._tell_halt_files(await _in_thread(partial(_halt_files, dags)))
+
+    async def _tell_halt_files(self, present: dict[int, bool]) -> None:
+        news = {}
+        for number, there in present.items():
+            if (known := self._known.get(number)) and known.halt_file != there:
+                known.halt_file = news[number] = there
+        await self._daemon.link.send([Outgoing(DAGMAN, HaltFiles(news))] if news else [])
 
     def _accept(self, message: Tasks) -> _Workflow:
         workflow = self._known.setdefault(message.workflow, _Workflow(message.workflow))
@@ -159,7 +179,10 @@ class Workflows:
             first = (await self._ask(ReserveClusters(len(wanted)), ClusterReserved)).cluster if wanted else 0
             clusters = {task.serial: cluster for cluster, task in enumerate(wanted, first)}
             steps = [(task, clusters[task.serial]) for task in wanted]
-            found = await _in_thread(partial(self._describe, workflow, loaded, steps))
+            found, halted = await _in_thread(partial(self._prepare, workflow, loaded, steps))
+            if halted:
+                # Before the answers, so that dagman does not begin those steps again.
+                await self._tell_halt_files({workflow.id: True})
             requests = []
             for task in tasks:
                 final = loaded.dag.rules_of(task.node).kind is Kind.FINAL
@@ -182,6 +205,19 @@ class Workflows:
                 else:
                     answers.append(Answer(task.serial, error=str(found.get(task.serial, ""))))
         return answers
+
+    def _prepare(
+        self, workflow: _Workflow, loaded: Loaded, steps: list[tuple[Task, int]]
+    ) -> tuple[dict[int, AdTable | str], bool]:
+        """A halt file that a node has just made keeps its children back. FINAL also runs on removal."""
+        dag = loaded.dag
+        if halted := workflow_files.has_halt_file(dag):
+            steps = [
+                (task, cluster)
+                for task, cluster in steps
+                if task.action in (Action.POST, Action.HOLD) or dag.rules_of(task.node).kind is Kind.FINAL
+            ]
+        return self._describe(workflow, loaded, steps), halted
 
     def _describe(
         self, workflow: _Workflow, loaded: Loaded, steps: list[tuple[Task, int]]
@@ -219,6 +255,10 @@ class Workflows:
                 return await bus.request(SCHEDD, request, kind, _ANSWER_SECONDS)
             except UnreachableError:
                 await anyio.sleep(_RETRY_SECONDS)
+
+
+def _halt_files(dags: dict[int, Dag]) -> dict[int, bool]:
+    return {number: workflow_files.has_halt_file(dag) for number, dag in dags.items()}
 
 
 async def _in_thread(work: Callable[[], Result]) -> Result:

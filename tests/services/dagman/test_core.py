@@ -10,7 +10,7 @@ from roost.wire.bus import Envelope
 from roost.wire.execution import Orders, Wish
 from roost.wire.jobs import AttemptId, Eviction, Haste
 from roost.wire.message import Done, Refusal
-from roost.wire.steps import Answer, Answers, Loaded
+from roost.wire.steps import Answer, Answers, HaltFiles, Loaded
 from tests.services.dagman.stage import SHADOW, Stage
 
 
@@ -111,6 +111,26 @@ def test_a_hold_of_the_dag_runs_no_hold_script_and_starts_nothing(stage):
     stage.change("A", held_itself=1, hold_code=3)
     stage.settle()
     assert sorted(stage.queued) == ["A", "A.HOLD", "C"]
+
+
+def test_a_hold_script_that_waits_its_turn_survives_a_restart(stage):
+    stage.submit(jobs("AB") + "SCRIPT HOLD ALL_NODES h", max_hold=1)
+    for name in "AB":
+        stage.change(name, idle=0, held=1, held_itself=1, hold_code=3)
+    stage.settle()
+    stage.restart()
+    stage.settle()
+    assert stage.queued == ["A", "B", "A.HOLD"]
+    stage.finish("A.HOLD")
+    stage.finish("B.HOLD")
+    assert list(stage.started.values()) == ["A", "B", "A.HOLD", "B.HOLD"]
+
+
+def test_only_its_own_shadow_says_that_a_dag_has_a_halt_file(stage):
+    stage.submit(jobs("AB") + "PARENT A CHILD B")
+    stage.mail.append(Envelope(Address(Role.SHADOW, "bob"), HaltFiles({1: True})))
+    stage.finish("A")
+    assert stage.queued == ["B"]
 
 
 def test_a_job_held_too_often_is_removed(stage):

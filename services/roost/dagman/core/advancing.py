@@ -71,8 +71,8 @@ def _start_one(run: Run) -> bool:
         if node == frontier.final or not verdict:
             _start(run, node)
         return True
-    if run.hold_scripts and not obstacle(run, Action.HOLD):
-        run.begin(Action.HOLD, run.hold_scripts.popleft())
+    if run.workflow.holds_due and not obstacle(run, Action.HOLD):
+        run.begin(Action.HOLD, run.workflow.holds_due[0])
         return True
     if verdict or len(run.unanswered) >= _MOST_UNANSWERED:
         return False

@@ -21,7 +21,7 @@ from roost.wire.execution import AttemptStatus, Launch, Orders, RollCall, Start
 from roost.wire.jobs import End, Ending, Usage
 from roost.wire.machines import CONFIRM_SECONDS
 from roost.wire.message import Done, Message, Refusal
-from roost.wire.steps import Answers, ShadowPresent
+from roost.wire.steps import Answers, HaltFiles, ShadowPresent
 from roost.wire.tracking import ClusterStates
 
 # Steps begun in one pass, over all workflows; it bounds how long anything else waits.
@@ -71,6 +71,8 @@ class Dagman:
                 self._shadows.heard(sender, now)
                 if (run := self.runs.get(message.workflow)) and run.workflow.shadow == sender:
                     self._take_answers(run, message)
+            case HaltFiles(present):
+                self._take_halt_files(sender, present)
             case Orders():
                 self._take_orders(message)
             case ShadowPresent(briefed):
@@ -132,6 +134,7 @@ class Dagman:
                     run.say("The DAG is held or suspended" if wish.stopped else "The DAG goes on")
                 desk.record(events.WishHeard(run.id, wish))
                 self._spread_halt(run)
+                self._due[run.id] = run
                 self._tell_status(run.workflow)
 
     def _start(self, start: Start) -> Workflow:
@@ -174,6 +177,15 @@ class Dagman:
             if self._by_file.get(_file_of(workflow)) == run.id:
                 del self._by_file[_file_of(workflow)]
 
+    def _take_halt_files(self, shadow: Address, present: dict[int, bool]) -> None:
+        runs = [run for run in map(self.runs.get, present) if run and run.workflow.shadow == shadow]
+        changed = [run for run in runs if run.workflow.halt_file != present[run.id]]
+        for run in changed:
+            self._desk.record(events.HaltFileSeen(run.id, present[run.id]))
+            run.say(f"The halt file {'is there' if present[run.id] else 'has gone'}")
+        for run in self.runs.values() if changed else ():
+            self._spread_halt(run)
+
     def _restate(self) -> None:
         self._inventory = True
         for workflow in self.state.by_id.values():
@@ -194,7 +206,7 @@ class Dagman:
         )
 
     def _archive(self, workflow: Workflow) -> None:
-        weight = _OVERHEAD_NODES + (len(workflow.loaded.dag.nodes) if workflow.loaded else 0)
+        weight = _OVERHEAD_NODES + len(workflow.dag.nodes)
         self._history[workflow.id] = weight
         self._history_nodes += weight
         while self._history_nodes > self.settings.history_nodes and len(self._history) > 1:
@@ -220,11 +232,14 @@ class Dagman:
             return rerun(workflow, run, request, caller.account)
         if run is None:
             raise RefusedError(f"DAG {workflow.id} has finished")
+        if workflow.halt_file and not request.halted:
+            raise RefusedError(f"DAG {run.id} is halted by {file_of(workflow)}.halt; remove that file")
         if run.halted and not workflow.halted and not request.halted:
             raise RefusedError(f"DAG {run.id} is halted with a DAG above it, which must be resumed instead")
         if workflow.halted != request.halted:
             self._desk.record(events.WorkflowHalted(run.id, caller.account, request.halted))
             run.say(f"The DAG was {'halted' if request.halted else 'resumed'} by {caller.account}")
+            self._due[run.id] = run
             for other in self.runs.values():
                 self._spread_halt(other)
         self._halts.append((reply_to, self._desk.now + CONFIRM_SECONDS))
@@ -233,13 +248,13 @@ class Dagman:
     def _is_halted(self, workflow: Workflow) -> bool:
         """Removal overrules it, so that the FINAL node runs."""
         above: Workflow | None = workflow
-        while above and not above.halted:
+        while above and not (above.halted or above.halt_file):
             above = self.state.by_id.get(above.parent or 0)
         return above is not None and workflow.wish.eviction is None
 
     def _spread_halt(self, run: Run) -> None:
-        self._due[run.id] = run
         if run.halted != self._is_halted(run.workflow):
+            self._due[run.id] = run
             run.halted, run.changed = not run.halted, True
             run.keep_back(list(run.workflow.steps.values()))
 

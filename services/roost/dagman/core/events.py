@@ -35,6 +35,14 @@ class WorkflowHalted(Changed, frozen=True):
     halted: bool
 
 
+class HaltFileSeen(Changed, frozen=True):
+    present: bool
+
+
+class HoldScriptDue(Changed, frozen=True):
+    node: int
+
+
 class WorkflowLoaded(Changed, frozen=True):
     loaded: Loaded
 
@@ -74,8 +82,10 @@ class WorkflowForgotten(Changed, frozen=True):
     pass
 
 
-Event = (WorkflowStarted | WishHeard | WorkflowHalted | WorkflowLoaded | StepSet | StepEnded | NodesMoved) | (
-    RerunAsked | VerdictReached | WorkflowClosed | EndAcknowledged | WorkflowForgotten
+Event = (
+    (WorkflowStarted | WishHeard | WorkflowHalted | WorkflowLoaded | StepSet | StepEnded | NodesMoved)
+    | (RerunAsked | VerdictReached | WorkflowClosed | EndAcknowledged | WorkflowForgotten)
+    | (HaltFileSeen | HoldScriptDue)
 )
 
 
@@ -89,6 +99,8 @@ def apply(state: Workflows, event: Event) -> None:
         case StepSet(serial=serial, step=step):
             if serial not in workflow.steps and step.action is not Action.HOLD:
                 workflow.begun[step.node] = workflow.begun.get(step.node, 0) + 1
+            elif serial not in workflow.steps:
+                del workflow.holds_due[:1]
             workflow.steps[serial] = step
             workflow.last_serial = max(workflow.last_serial, serial)
         case StepEnded():
@@ -99,12 +111,18 @@ def apply(state: Workflows, event: Event) -> None:
             workflow.wish = event.wish
         case WorkflowHalted():
             workflow.halted = event.halted
+        case HaltFileSeen():
+            workflow.halt_file = event.present
+        case HoldScriptDue():
+            workflow.holds_due.append(event.node)
         case WorkflowLoaded():
             workflow.loaded = event.loaded
         case RerunAsked():
             workflow.rerun_keys = [*workflow.rerun_keys[1 - _KEPT_RERUN_KEYS :], event.key]
         case VerdictReached():
             workflow.verdict = event.verdict
+            if event.verdict.cuts_short:
+                workflow.holds_due = []
         case WorkflowClosed():
             workflow.closing = event.closing
         case EndAcknowledged():

@@ -11,7 +11,7 @@ from roost.dagman.core.run import Run
 from roost.dagman.core.state import Stage, Workflow
 from roost.dagman.core.tasks import note_of
 from roost.formats.arguments import split_arguments
-from roost.formats.dag import Dag, DagStatus, Graph, Kind, NodeState
+from roost.formats.dag import DagStatus, Graph, Kind, NodeState
 from roost.formats.errors import FormatError
 from roost.formats.units import duration
 from roost.wire import workflows as wire
@@ -21,7 +21,6 @@ _STATES: tuple[wire.NodeStateName, ...] = get_args(wire.NodeStateName)
 _KINDS: tuple[wire.NodeKindName, ...] = get_args(wire.NodeKindName)
 _ENDINGS: dict[str, wire.DagStateName] = {"success": "succeeded", "aborted": "aborted", "removed": "removed"}
 _MOST_NAMED = 5
-_UNREAD = Dag((), "")
 
 
 def file_of(workflow: Workflow) -> str:
@@ -35,7 +34,7 @@ def file_of(workflow: Workflow) -> str:
 class Portrait:
     def __init__(self, workflow: Workflow, run: Run | None, shadow_away: bool, now: float) -> None:
         self.workflow, self._run, self._shadow_away, self._now = workflow, run, shadow_away, now
-        self.dag = workflow.loaded.dag if workflow.loaded else _UNREAD
+        self.dag = workflow.dag
         standing = run.frontier if run else workflow.closing
         assert standing
         self._states, self._counts = standing.states, standing.counts
@@ -83,10 +82,7 @@ class Portrait:
         if self.dag.rescued_from:
             sentences.append(f"It went on from {self.dag.rescued_from}.")
         if summary.state == "halted":
-            whose = summary.id if self.workflow.halted else "ID, with the halted DAG above it,"
-            sentences.append(
-                f"Running nodes finish and no more start; `roost dag resume {whose}` undoes that."
-            )
+            sentences.append(f"Running nodes finish and no more start; {self._way_to_resume()} undoes that.")
         sentences += [f"{problem[0].upper()}{problem[1:]}." for problem in summary.problems]
         for node in self._in_state(NodeState.READY, 1) if run and not run.workflow.verdict else ():
             if reason := self._reason(node):
@@ -135,6 +131,12 @@ class Portrait:
             self.workflow.nodes[node].cluster for node in self._in_state(NodeState.ERROR, _MOST_NAMED)
         )
         yield from (step.cluster for step in self.workflow.steps.values())
+
+    def _way_to_resume(self) -> str:
+        workflow = self.workflow
+        ways = [f"removing {file_of(workflow)}.halt"] * workflow.halt_file
+        ways += [f"`roost dag resume {workflow.id}`"] * workflow.halted
+        return " and then ".join(ways) or "resuming the halted DAG above it"
 
     def _state(self) -> wire.DagStateName:
         workflow, run = self.workflow, self._run

@@ -140,7 +140,7 @@ def _holds_changed(run: Run, serial: int, step: Step, jobs: ClusterState) -> Non
     run.say(f"Node {run.dag.nodes[step.node].name} has a held job: {jobs.hold_reason}")
     rules, limit = run.dag.rules_of(step.node), run.dag.settings.max_job_holds
     if rules.hold and not rules.noop:
-        run.hold_scripts.append(step.node)
+        run.desk.record(events.HoldScriptDue(run.id, step.node))
     if (
         limit
         and rules.kind is not Kind.SUBDAG

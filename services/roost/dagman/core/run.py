@@ -1,18 +1,14 @@
 """A live workflow, and the changes that its other parts make to it."""
 
-from collections import deque
-
 from msgspec.structs import replace
 
 from roost.dagman.core import events
 from roost.dagman.core.desk import Desk
 from roost.dagman.core.frontier import Frontier, run_of
 from roost.dagman.core.state import WHOLE, Fate, NodeRun, Stage, Step, Verdict, Workflow
-from roost.formats.dag import Dag, DagStatus, Graph, NodeState
+from roost.formats.dag import DagStatus, Graph, NodeState
 from roost.wire.steps import Action, Answer
 from roost.wire.tracking import ClusterState
-
-_UNREAD = Dag((), "")
 
 
 class Run:
@@ -31,15 +27,13 @@ class Run:
         self.jobs: dict[int, ClusterState] = {}
         self.idle = self.running = self.held = 0
         self.removing: set[int] = set()
-        # HOLD scripts are best effort, as in DAGMan: one that has not begun is lost in a restart.
-        self.hold_scripts: deque[int] = deque()
         self.next_submit_at = 0.0
         self.lines: list[tuple[float, str]] = []
         self.changed = True
         self.read()
 
     def read(self) -> None:
-        self.dag = self.workflow.loaded.dag if self.workflow.loaded else _UNREAD
+        self.dag = self.workflow.dag
         self.graph = Graph(self.dag)
         self.reindex()
 
@@ -126,8 +120,7 @@ class Run:
         self.desk.record(events.VerdictReached(self.id, verdict))
         if verdict.reason:
             self.say(f"{'ERROR: ' * bool(verdict.exit_code)}The DAG {verdict.reason}")
-        if verdict.exit_code or verdict.reason:
-            self.hold_scripts.clear()
+        if verdict.cuts_short:
             for serial, step in self.workflow.steps.items():
                 if step.node not in (WHOLE, self.frontier.final):
                     self.withdraw(serial, Fate.CUT_SHORT)

@@ -39,13 +39,15 @@ class Shadows:
             shadow.briefed, shadow.call_at = None, 0.0
 
     def present(self, address: Address, briefed: list[int], now: float) -> list[Run]:
-        """Returns the runs that have steps to send again."""
+        """Returns the runs that have something to send."""
         shadow = self._shadows[address]
         shadow.briefed = set(briefed)
         self.heard(address, now)
         for run in shadow.runs.values():
             run.unsent = sorted(run.unanswered)
-        return [run for run in shadow.runs.values() if run.unsent]
+            # The report that follows briefs it, so that it watches the halt file again.
+            run.changed |= run.id not in shadow.briefed
+        return [run for run in shadow.runs.values() if run.unsent or run.changed]
 
     def heard(self, address: Address, now: float) -> None:
         if (shadow := self._shadows[address]).briefed is not None:

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import msgspec
 
-from roost.formats.dag import DagStatus, Outcome
+from roost.formats.dag import Dag, DagStatus, Outcome
 from roost.wire.addresses import Address, shadow_of
 from roost.wire.execution import Wish
 from roost.wire.jobs import AttemptId, Attributes
@@ -13,6 +13,7 @@ from roost.wire.steps import Action, Loaded
 
 # The node of a step that concerns the whole workflow.
 WHOLE = -1
+_UNREAD = Dag((), "")
 
 
 class Stage(IntEnum):
@@ -73,6 +74,10 @@ class Verdict(Record, frozen=True):
     exit_code: int
     reason: str = ""
 
+    @property
+    def cuts_short(self) -> bool:
+        return bool(self.exit_code or self.reason)
+
 
 class Closing(Record, frozen=True):
     at: float
@@ -91,6 +96,8 @@ class Workflow(msgspec.Struct, omit_defaults=True):
     started_at: float
     wish: Wish = Wish()
     halted: bool = False
+    # FILE.halt is there, which halts it too.
+    halt_file: bool = False
     loaded: Loaded | None = None
     # Only nodes to which something has happened.
     nodes: dict[int, NodeRun] = {}
@@ -98,6 +105,8 @@ class Workflow(msgspec.Struct, omit_defaults=True):
     last_serial: int = 0
     # How many steps each node has begun, HOLD scripts apart.
     begun: dict[int, int] = {}
+    # The nodes whose HOLD scripts have yet to begin, in order.
+    holds_due: list[int] = []
     rerun_keys: list[str] = []
     verdict: Verdict | None = None
     rescued: bool = False
@@ -108,6 +117,10 @@ class Workflow(msgspec.Struct, omit_defaults=True):
     @property
     def id(self) -> int:
         return self.attempt.cluster
+
+    @property
+    def dag(self) -> Dag:
+        return self.loaded.dag if self.loaded else _UNREAD
 
     @property
     def parent(self) -> int | None:
