@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from roost.client.describing import _written
+from roost.client.describing import written
 from roost.wire.errors import RefusedError
 
 _HEADING = "# Written by Roost's DagBuilder, which writes it anew each time.\n"
@@ -104,7 +104,7 @@ class DagBuilder:
             raise RefusedError(f"node {name} comes after {missing[0]!r}, which has not been added")
         where = f" DIR {_path(options['directory'])}" if "directory" in options else ""
         lines = [f"{command} {name} {file}{where}"]
-        for variable, value in _written(options.get("variables", {})).items():
+        for variable, value in written(options.get("variables", {})).items():
             quoted = _one_line(f'{_word(variable)}="{value.translate(_VARS_ESCAPES)}"')
             lines.append(f"VARS {name} {quoted}")
         for option, keyword in (("retries", "RETRY"), ("priority", "PRIORITY"), ("category", "CATEGORY")):
@@ -122,7 +122,7 @@ class DagBuilder:
     def _description(self, submit: FilePath | Mapping[str, object]) -> str:
         if not isinstance(submit, Mapping):
             return _path(submit)
-        body = "".join(f"{_one_line(f'{_word(name)} = {text}')}\n" for name, text in _written(submit).items())
+        body = "".join(f"{_one_line(f'{_word(name)} = {text}')}\n" for name, text in written(submit).items())
         return self._descriptions.setdefault(body, f"description.{len(self._descriptions)}")
 
 

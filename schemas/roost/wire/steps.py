@@ -105,6 +105,12 @@ class Answers(Message, frozen=True):
     answers: list[Answer]
 
 
+class HaltFiles(Message, frozen=True):
+    """From a shadow: whether each workflow's FILE.halt is there. Said when it changes, and after a call."""
+
+    present: dict[int, bool]
+
+
 class CallShadow(Message, frozen=True):
     """Dagman has started, lost messages, or waited long for an answer."""
 
