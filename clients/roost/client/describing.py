@@ -138,6 +138,3 @@ def _text(name: str, value: object) -> str:
             raise RefusedError(f"{name} is a list with commas between, so it cannot hold {split!r}")
         return ", ".join(map(escape, words))
     return "" if value is None else str(value)
-
-
-_written = written  # as builder.py imports it
