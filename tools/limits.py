@@ -64,10 +64,11 @@ and far more for a few jobs | the submission or edit is refused |
 | A constraint on machines | {collector.MAX_CONSTRAINT_STEPS} steps | refused |
 | A transform | about a second, and {ads.BRIEF_STEPS} steps a job | the submission is refused |
 | One user's matches and periodic policies of over {ads.BRIEF_STEPS} steps | {meter.PACED_SHARE %} of \
-the service's time | those jobs wait; `roost why` says so |
+the service's time | they wait their turn |
 
 The first is judged from a sample of the jobs when they arrive. An expression that turns costly only later is
-still bound by the other limits, and slows the schedd in proportion to its jobs.
+still bound by the other limits, and slows the schedd in proportion to its jobs. A machine's policy is
+not paced: at each poll it may spend one whole evaluation for each of its expressions and running jobs.
 
 ## Macros
 
@@ -117,7 +118,7 @@ second; more wait, and past {turnstile.MAX_WAITING} waiting are refused |
 | The configuration that `roost config push` sends | {membership.MAX_CONFIG_BYTES MiB} |
 | One machine | {machine.MAX_SLOTS} slots, {machine.MAX_DEVICES} devices of a kind |
 | What a startd cron job publishes | {cron.MAX_ATTRIBUTES} attributes, {cron.MAX_TAGS} tags |
-| `roost lease extend` | {leases.MAX_EXTENSION_SECONDS days} |
+| `roost lease` | {leases.MAX_EXTENSION_SECONDS days} |
 
 ## How they are tested
 

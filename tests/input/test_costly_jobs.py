@@ -23,6 +23,7 @@ COSTLY = {
 DEFINITIONS = {"Text": "a" * 80, "A0": 1, "S0": "a," * 200}
 DEFINITIONS |= {f"A{n + 1}": Expr(f"A{n} + A{n}") for n in range(40)}
 DEFINITIONS |= {f"S{n + 1}": Expr(f"strcat(S{n}, S{n})") for n in range(8)}
+POLICY = "POLLING_INTERVAL = 1\nPREEMPT = TARGET.Unwelcome =?= true"
 JOBS = 1000
 CPU_SECONDS, MEMORY_BYTES = 15, 600 << 20
 
@@ -30,7 +31,7 @@ CPU_SECONDS, MEMORY_BYTES = 15, 600 << 20
 @pytest.fixture
 def watched(pool):
     """Afterwards no service may have restarted or have used much, and the queue must replay."""
-    pool.up(config="PERIODIC_EXPR_INTERVAL = 1\nSTART = TARGET.Wanted =!= false")
+    pool.up(config="PERIODIC_EXPR_INTERVAL = 1\nSTART = TARGET.Wanted =!= false\n" + POLICY)
     services = {name: psutil.Process(pid) for name, pid in daemons(pool).items()}
     yield pool
     pool.roost("run", "--", "true")
@@ -65,6 +66,12 @@ def test_a_costly_edit_stalls_nothing(watched, name):
         ask(watched, SCHEDD, wire.EditJobs(selection, name, Expr(COSTLY["backtracking"])), wire.Controlled)
     watched.roost("hold", "--all")
     watched.roost("release", "--all")
+
+
+def test_a_costly_attribute_that_the_machines_policy_reads_stalls_nothing(watched):
+    costly = Expr(COSTLY["backtracking"].removeprefix("ProcId > 0 && "))
+    cluster = submit(watched, 1, Cmd="/bin/sleep", Arguments="4", Requirements=True, Unwelcome=costly)
+    watched.roost("wait", cluster)
 
 
 def test_a_costly_constraint_is_refused(watched):

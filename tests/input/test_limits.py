@@ -1,4 +1,4 @@
-"""Just past each limit on a file, the command line refuses in one line, within a cap on time and memory."""
+"""Just past each limit comes a refusal that names it; for a file, within a cap on time and memory."""
 
 import os
 import resource
@@ -7,11 +7,18 @@ import subprocess
 import pytest
 from tools.limits import PAGE, page
 
+from roost.classad import AdTable
 from roost.classad import limits as ads
 from roost.formats.dag import limits as dags
 from roost.formats.macros import limits as macros
 from roost.formats.settings.machine import MAX_DEVICES, MAX_SLOTS
 from roost.formats.submit import MAX_JOBS
+from roost.schedd.core import costs, submit
+from roost.wire import queue as wire
+from roost.wire.addresses import SCHEDD
+from roost.wire.chunks import MAX_PAYLOAD_BYTES
+from roost.wire.errors import RefusedError
+from tests.input.rig import ask
 from tests.pools import ROOST
 
 CPU_SECONDS, MEMORY_BYTES = 20, 1 << 30
@@ -108,3 +115,24 @@ def test_a_file_past_a_limit_is_refused_quickly_and_clearly(name, tmp_path):
     said = done.stderr.strip()
     assert (done.returncode, "\n" in said, len(said) < 500) == (1, False, True), said[-500:]
     assert str(limit) in said.replace(",", ""), said
+
+
+@pytest.mark.slow
+def test_a_request_past_a_limit_is_refused_by_its_number(shared):
+    def submission(count, attributes):
+        cluster = ask(shared, SCHEDD, wire.ReserveCluster(), wire.ClusterReserved).cluster
+        return wire.SubmitJobs(str(cluster), cluster, AdTable(count, attributes, {}))
+
+    for limit, request in (
+        (submit.MAX_JOBS_PER_CLUSTER, submission(submit.MAX_JOBS_PER_CLUSTER + 1, {})),
+        (submit.MAX_NODES, submission(1, {"JobUniverse": 11, "MinHosts": submit.MAX_NODES + 1})),
+        (costs.MAX_ATTRIBUTES, submission(1, {f"A{n}": 1 for n in range(costs.MAX_ATTRIBUTES + 1)})),
+        (MAX_PAYLOAD_BYTES >> 20, submission(1, {"A": "a" * MAX_PAYLOAD_BYTES})),
+        (wire.MAX_TARGETS, wire.HoldJobs(wire.Selection([wire.Target(1)] * (wire.MAX_TARGETS + 1)))),
+        (wire.MAX_NAMES, wire.ListJobs(wire.Selection(), attributes=["A"] * (wire.MAX_NAMES + 1))),
+        (wire.MAX_ID, wire.ExplainJob(wire.Target(wire.MAX_ID + 1))),
+    ):
+        with pytest.raises(RefusedError) as refusal:
+            ask(shared, SCHEDD, request, wire.Accepted)
+        assert str(limit) in str(refusal.value).replace(",", "")
+    assert not shared.sdk.jobs()
