@@ -3,9 +3,7 @@
 ROOST_SEEDS=10000 pytest tests/simulation/test_faults.py runs more of them; ROOST_FIRST_SEED shifts them.
 """
 
-import inspect
 import os
-import textwrap
 from collections import Counter
 from functools import partial
 
@@ -30,7 +28,7 @@ from roost.wire.machines import DrainMachines, UndrainMachines
 from roost.wire.message import Refusal
 from tests.simulation import daemons
 from tests.simulation.workers import WorkerDaemon
-from tests.simulation.world import as_stored, configuration
+from tests.simulation.world import as_stored, configuration, mutate
 
 FIRST_SEED = int(os.environ.get("ROOST_FIRST_SEED", 0))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("ROOST_SEEDS", 8)))
@@ -284,15 +282,6 @@ MUTATIONS = {
     ),
     "the lease": (leases.Leases, "_review", "since + _DRIFT *", "-1e9 +", "given up while it ran"),
 }
-
-
-def mutate(monkeypatch, holder, name, old, new):
-    function = getattr(holder, name)
-    source = textwrap.dedent(inspect.getsource(function))
-    assert source.count(old) == 1
-    found = {}
-    exec(source.replace(old, new), function.__globals__, found)
-    monkeypatch.setattr(function, "__code__", found[name].__code__)
 
 
 @pytest.mark.slow

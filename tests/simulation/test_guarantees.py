@@ -10,7 +10,8 @@ from random import Random
 import pytest
 
 from roost.classad import Expr
-from roost.negotiator.core import attention
+from roost.formats.settings import matching
+from roost.negotiator.core import attention, grounds, planning
 from roost.schedd.core.lifecycle import Phase
 from roost.wire import queue as wire
 from roost.wire.addresses import NEGOTIATOR
@@ -18,7 +19,7 @@ from roost.wire.jobs import JobId
 from roost.wire.machines import DrainMachines, UndrainMachines
 from roost.wire.placement import Proposals
 from roost.wire.sharing import AdjustShare
-from tests.simulation.world import World
+from tests.simulation.world import World, mutate
 
 SEEDS = range(int(os.environ.get("ROOST_SEEDS", 5)))
 MIN_INTERVAL = 120
@@ -222,6 +223,36 @@ def test_the_guarantees_hold(policy, seed, monkeypatch):
     world.run(1)
     assert not world.schedd.books.claims.by_id and not world.negotiator.pool.claims
     assert all(not worker.machine.claims for worker in world.workers.values())
+
+
+MUTATIONS = {
+    "4: preempted by default": (
+        "default",
+        matching,
+        "read_match_settings",
+        "get_args(Ground))",
+        'get_args(Ground)) or ["jobprio"]',
+    ),
+    "6: not strictly worse": ("jobprio", grounds, "case_against", "priority > claim", "priority >= claim"),
+    "6: reversed too soon": ("fairshare", grounds, "_is_owed", "lost_at is not None and", "False and"),
+    "7: ": (
+        "default",
+        planning._Pass,
+        "_serve",
+        "if may_start and",
+        "if not self._blocked and",
+    ),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("complaint", MUTATIONS)
+def test_the_simulation_notices_a_broken_rule(complaint, monkeypatch):
+    policy, *mutation = MUTATIONS[complaint]
+    mutate(monkeypatch, *mutation)
+    with pytest.raises(AssertionError, match=complaint):
+        for seed in range(30):
+            Trial(policy, seed).run()
 
 
 def busy_core_seconds(world, seconds, key):

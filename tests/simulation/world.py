@@ -3,6 +3,8 @@
 A process runs for its job's Seconds, then exits with its job's Code.
 """
 
+import inspect
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 from random import Random
@@ -36,6 +38,16 @@ def configuration(text):
 
 def as_stored(value, kind):
     return msgspec.msgpack.decode(msgspec.msgpack.encode(value), type=kind)
+
+
+def mutate(monkeypatch, holder, name, old, new):
+    """Changes a piece of a function's source, to show that a simulation notices."""
+    function = getattr(holder, name)
+    source = textwrap.dedent(inspect.getsource(function))
+    assert source.count(old) == 1
+    found = {}
+    exec(source.replace(old, new), function.__globals__, found)
+    monkeypatch.setattr(function, "__code__", found[name].__code__)
 
 
 class World(world.World):
