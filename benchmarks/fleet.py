@@ -13,6 +13,7 @@ import resource
 import time
 
 import msgspec
+import psutil
 import structlog
 import uvloop
 from drain import StandInStarters
@@ -54,24 +55,26 @@ def run_workers(home, names, cores):
     uvloop.run(main())
 
 
-def measure(pool, workers, jobs):
+def measure(pool, hosts, workers, jobs):
     until(lambda: len(pool.slots(constraint="StandIn", attributes=["Name"])) == workers, PATIENCE_SECONDS, 1)
-    schedd, negotiator = daemon(pool, "schedd"), daemon(pool, "negotiator")
+    schedd = daemon(pool, "schedd")
+    parts = {role: [daemon(pool, role)] for role in ("schedd", "negotiator", "collector", "nats")}
+    parts["startds"] = [psutil.Process(host.pid) for host in hosts]
     memory = schedd.memory_info().rss
     pool.switch_queue(paused=True)
     commands = {"executable": "/bin/true", "arguments": "$(Process)", "requirements": "StandIn"}
     cluster = pool.submit(commands, count=jobs).cluster
     cursor, started = pool.event_cursor(), 0
-    before, began = [cpu_seconds(schedd), cpu_seconds(negotiator)], time.perf_counter()
+    before, began = {name: sum(map(cpu_seconds, some)) for name, some in parts.items()}, time.perf_counter()
     pool.switch_queue(paused=False)
     for page in pool.event_pages(cluster, kinds=["started"], after=cursor):
         if (started := started + len(page)) >= jobs or time.perf_counter() - began > PATIENCE_SECONDS:
             break
     seconds = time.perf_counter() - began
     print(f"Simulated: {started:,} jobs started on {workers:,} workers, {started / seconds:,.0f} a second")
-    for name, process, earlier in zip(("schedd", "negotiator"), (schedd, negotiator), before, strict=True):
+    for name, some in parts.items():
         print(
-            f"  {name}: {started / (cpu_seconds(process) - earlier):,.0f} starts for each second of its CPU"
+            f"  {name}: {(sum(map(cpu_seconds, some)) - before[name]) / started * 1e6:.0f} us of CPU a start"
         )
     print(f"schedd memory for each running job: {(schedd.memory_info().rss - memory) / jobs / 1024:.1f} KiB")
     for arguments in (["q"], ["q", "--constraint", "ProcId == 7"], ["why", f"{cluster}.7"]):
@@ -96,7 +99,7 @@ def main():
         for host in hosts:
             host.start()
         try:
-            measure(pool, options.workers, options.workers * options.cores)
+            measure(pool, hosts, options.workers, options.workers * options.cores)
         finally:
             for host in hosts:
                 host.kill()

@@ -11,16 +11,17 @@ from roost.runtime.daemon import Daemon, Reconfigured
 from roost.runtime.ledger import Ledger
 from roost.runtime.link import Connected
 from roost.runtime.turnstile import Turnstile
-from roost.wire.addresses import Role
+from roost.wire.addresses import Address, Role
 from roost.wire.bus import Envelope
 from roost.wire.host import PoolOff, Ready, Stop
-from roost.wire.machines import Goodbye, MachineRequest, Offer
+from roost.wire.machines import Expelled, Goodbye, MachineRequest, Offer
 from roost.wire.placement import QueueUpdate, Unsubscribed
 from roost.wire.sharing import SharingRequest
 
 ACCEPTS = {
     Role.SCHEDD: QueueUpdate | Unsubscribed,
     Role.STARTD: Offer | Goodbye,
+    Role.REGISTRAR: Expelled,
     Role.USER: SharingRequest | MachineRequest,
     Role.ADMIN: SharingRequest | MachineRequest,
 }
@@ -38,6 +39,8 @@ async def serve(daemon: Daemon[MatchSettings]) -> None:
         items, refusals = turnstile.admit(items, daemon.settings.requests_per_second, now)
         for item in items:
             match item:
+                case Envelope(_, Expelled(machine)):
+                    negotiator.handle(Envelope(Address(Role.STARTD, machine), Goodbye()), now)
                 case Envelope():
                     negotiator.handle(item, now)
                 case Connected():

@@ -2,9 +2,10 @@
 
 from collections.abc import Generator, Iterator, Sequence
 
-from roost.classad import AdTable, Attribute, Expr, is_true, unparse
+from roost.classad import AdTable, Attribute, Expr, TooCostly, at_most, is_true, unparse
+from roost.classad.limits import BRIEF_STEPS
 from roost.formats.errors import FormatError
-from roost.formats.settings.queue import QueueSettings
+from roost.formats.settings.queue import QueueSettings, Rule
 from roost.formats.transform import apply_transforms
 from roost.schedd.core.ads import JobAd
 from roost.schedd.core.letters import recipients
@@ -15,6 +16,7 @@ from roost.schedd.core.tasks import SLICE
 from roost.wire.errors import RefusedError
 from roost.wire.jobs import Attributes
 
+_STEPS_PER_RULE = 1_000_000
 ACCOUNTING_KEYS = ("acctgroup", "acctgroupuser", "accountinggroup")
 
 
@@ -49,7 +51,7 @@ def vet(cluster: Cluster, settings: QueueSettings, accounts: bool) -> Generator[
     warnings = list(_mail_warnings(cluster, settings))
     for rule in settings.submit_requirements:
         for ad in _distinct(cluster, isinstance(rule.condition, Expr) and varies(cluster, rule.condition)):
-            if not is_true(value_of(ad, rule.condition, settings.user_maps)):
+            if not _meets(ad, rule, settings):
                 warnings.append(reason_of(ad, rule, f"it needs {unparse(rule.condition)}"))
                 if not rule.only_warns:
                     raise RefusedError(f"job {ad.proc} does not meet the pool's {rule.name}: {warnings[-1]}")
@@ -83,6 +85,16 @@ def _mail_warnings(cluster: Cluster, settings: QueueSettings) -> Iterator[str]:
         names = {str(name) for name in column_of(cluster.table, "notifyuser") if name}
         if wrong := [name for name in names if not recipients(name)]:
             yield f"notify_user {min(wrong)[:80]!r} is no list of addresses, so mail goes to the owner"
+
+
+def _meets(ad: JobAd, rule: Rule, settings: QueueSettings) -> bool:
+    try:
+        with at_most(_STEPS_PER_RULE // ad.cluster.table.count + BRIEF_STEPS):
+            return is_true(value_of(ad, rule.condition, settings.user_maps))
+    except TooCostly:
+        raise RefusedError(
+            f"job {ad.proc} takes too much work to check against the pool's {rule.name}"
+        ) from None
 
 
 def _distinct(cluster: Cluster, differ: bool) -> Iterator[JobAd]:
