@@ -54,7 +54,7 @@ def joined(control, home, kind, name, *flags, start=False):
 
 def test_a_worker_joins_once_takes_the_pools_configuration_and_is_cut_off_when_removed(control, newcomer):
     worker, secret = newcomer(), token(control, "worker", "add", "node7")
-    worker.configure("NUM_CPUS = 3")
+    worker.configure("NUM_CPUS = 3\nUNFINISHED = ((")
     wrapped = worker.write("token", "\ufeff" + secret[:70] + "\r\n" + secret[70:] + "\r\n")
     said = worker.roost("join", "--file", wrapped, "--execute", worker.work).stdout
     assert "worker node7" in said and "UID_DOMAIN = " in said and "FILESYSTEM_DOMAIN = " in said
@@ -71,7 +71,7 @@ def test_a_worker_joins_once_takes_the_pools_configuration_and_is_cut_off_when_r
     assert (
         "not a ClassAd" in control.roost("config", "push", control.write("bad", "START = (("), code=1).stderr
     )
-    control.roost("config", "push", control.write("pool.conf", "node7.START = (("))
+    control.roost("config", "push", control.write("pool.conf", "START = $(UNFINISHED:true)"))
     assert "START" in until(lambda: ad().get("ConfigError"))
     assert (ad()["ConfigRevision"], ad()["Rack"]) == (1, "a")
 
