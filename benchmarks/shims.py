@@ -9,16 +9,13 @@ import os
 import resource
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from statistics import median
 
-import roost
-from roost.client import Haste, Pool
-from roost.client.master import Master
-from roost.formats.home import Home
-from roost.wire.host import Launch
+from temporary import roost, temporary_pool
+
+import roost as package
 
 SMALL = 10
 # Run in this order. {c} is a cluster of jobs that no machine will take, and {d} one that has ended.
@@ -87,24 +84,15 @@ def main():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     # An installed package has its bytecode; a checkout may not.
-    for folder in roost.__path__:
+    for folder in package.__path__:
         compileall.compile_dir(folder, quiet=1)
-    with tempfile.TemporaryDirectory() as name:
-        os.chdir(folder := Path(name))
-        os.environ.update(ROOST_HOME=str(folder / "home"), PATH=f"{folder / 'bin'}:{os.environ['PATH']}")
-        subprocess.run(
-            [Path(sys.executable).with_name("roost"), "shims", "bin"], check=True, capture_output=True
-        )
+    with temporary_pool(cpus=4) as pool:
+        roost("shims", "bin")
+        os.environ["PATH"] = f"{Path('bin').absolute()}:{os.environ['PATH']}"
         Path("one.sub").write_text("executable = /bin/true\nlog = one.log\nqueue")
         Path("one.dag").write_text("JOB A one.sub")
-        master = Master(Home.locate(), print)
-        master.bring_up(Launch(cpus=4))
-        try:
-            with Pool() as pool:
-                small = measure(pool, SMALL, SMALL, options.rounds * 3)
-                large = measure(pool, options.jobs, options.finished, options.rounds)
-        finally:
-            master.stop(Haste.FAST)
+        small = measure(pool, SMALL, SMALL, options.rounds * 3)
+        large = measure(pool, options.jobs, options.finished, options.rounds)
     print(f"{os.cpu_count()} cores; median milliseconds, and in brackets the command's own processor time")
     print(f"{'':54} {f'{SMALL} jobs':>15} {f'{options.jobs:,} queued, {options.finished:,} finished':>33}")
     for name in small:

@@ -8,21 +8,19 @@ Each line also gives the CPU time of the daemons, and the longest that dagman to
 import argparse
 import asyncio
 import os
-import tempfile
 import time
 from collections import Counter
-from contextlib import asynccontextmanager, chdir
+from contextlib import asynccontextmanager
 from itertools import count
 from pathlib import Path
 from statistics import median
 
 import psutil
+from temporary import cpu_seconds, temporary_pool
 
-from roost.client import AsyncPool, Haste
+from roost.client import AsyncPool
 from roost.client.dags import dags, submit_dag
 from roost.client.master import Master
-from roost.formats.home import Home
-from roost.wire.host import Launch
 
 _serials = count()
 
@@ -103,7 +101,7 @@ async def watching(pool, master, report):
     def cpu():
         seconds = Counter()
         for role, process in processes:
-            seconds[role] += sum(process.cpu_times()[:2])
+            seconds[role] += cpu_seconds(process)
         return seconds
 
     async def probe():
@@ -121,8 +119,8 @@ async def watching(pool, master, report):
     report.append(f"    CPU seconds: {used}; slowest answer {slowest * 1000:.0f} ms")
 
 
-async def measure(master, home, options):
-    async with AsyncPool(home) as pool:
+async def measure(master, options):
+    async with AsyncPool() as pool:
         await run(pool, fan_of(50))
         for name in options.parts or PARTS:
             async with watching(pool, master, report := []):
@@ -140,14 +138,9 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     print(f"{os.cpu_count()} cores, {options.slots} slots; chain and fan are medians of {options.rounds}")
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+    with temporary_pool(cpus=options.slots) as pool:
         Path("true.sub").write_text("executable = /bin/true\nqueue\n")
-        master = Master(Home(home := Path(folder, "home")), print)
-        master.bring_up(Launch(cpus=options.slots))
-        try:
-            asyncio.run(measure(master, home, options))
-        finally:
-            master.stop(Haste.FAST)
+        asyncio.run(measure(Master(pool.home), options))
 
 
 if __name__ == "__main__":

@@ -15,3 +15,9 @@ class UnreachableError(RoostError):
 
 class NoPoolError(UnreachableError):
     """Nothing listens at the pool's address."""
+
+
+def require_format(stored: object, found: int, newest: int) -> None:
+    """`stored` names the data, such as by its path."""
+    if found > newest:
+        raise RoostError(f"{stored} has format {found}, from a later release of Roost; upgrade this one")

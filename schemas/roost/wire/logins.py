@@ -1,6 +1,7 @@
 """What each login may do on the bus. Rights follow from the address alone."""
 
 from roost.wire.addresses import EVERY_MASTER, EVERY_STARTD, Address, Role
+from roost.wire.errors import RefusedError
 from roost.wire.message import Record
 
 # The registrar's two other logins: one hears of every attempt to log in, and one can end connections.
@@ -40,6 +41,11 @@ def user_name(login: Address, hosted: bool) -> str:
 def is_control_master(login: Address) -> bool:
     """A worker's master has the worker's name, a user's is account@host, and a control host's is @host."""
     return login.role is Role.MASTER and not login.account
+
+
+def require_admin(caller: Address) -> None:
+    if caller.role is not Role.ADMIN:
+        raise RefusedError(f"only an admin of the pool may do that, and {caller.name} is not one")
 
 
 class Rights(Record, frozen=True):

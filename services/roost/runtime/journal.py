@@ -20,7 +20,7 @@ from roost.runtime.link import Link
 from roost.runtime.stream import RETRY_SECONDS, WRONG_SEQUENCE, Stream
 from roost.wire import chunks
 from roost.wire.addresses import Address
-from roost.wire.errors import RoostError
+from roost.wire.errors import RoostError, require_format
 
 FORMAT = 1
 # Left in a daemon's folder by `roost restore`, until its entries are in the stream.
@@ -198,8 +198,7 @@ class Journal:
             entry = _decode_entry(stored)
         except msgspec.DecodeError:
             raise self._damaged(f"has an unreadable entry {self.sequence}") from None
-        if entry.format > FORMAT:
-            raise RoostError(f"the journal has format {entry.format}, from a later release of Roost")
+        require_format("the journal", entry.format, FORMAT)
         if entry.checksum != zlib.crc32(entry.body):
             raise self._damaged(f"has a corrupt entry {self.sequence}")
         return entry

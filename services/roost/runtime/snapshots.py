@@ -8,7 +8,7 @@ from pathlib import Path
 import structlog
 
 from roost.runtime.files import replace_durably
-from roost.wire.errors import RoostError
+from roost.wire.errors import require_format
 
 FORMAT = 1
 _HEADER = struct.Struct(">II")  # format, checksum
@@ -33,11 +33,8 @@ class Snapshots:
             version, checksum = _HEADER.unpack_from(content) if body else (0, -1)
             if checksum != zlib.crc32(body):
                 log.error("skipping a damaged snapshot", path=str(self._path(sequence)))
-            elif version > FORMAT:
-                raise RoostError(
-                    f"{self._path(sequence)} has format {version}, from a later release of Roost"
-                )
             else:
+                require_format(self._path(sequence), version, FORMAT)
                 yield sequence, body
 
     def write(self, sequence: int, body: bytes) -> None:

@@ -9,7 +9,7 @@ from roost.registrar.core.roster import Event, Invitation, Roster, guests_named
 from roost.wire import membership as wire
 from roost.wire.addresses import Address, Role
 from roost.wire.errors import RefusedError
-from roost.wire.logins import is_control_master
+from roost.wire.logins import is_control_master, require_admin
 from roost.wire.message import Done, Message
 
 MAX_MEMBERS = 100_000
@@ -27,8 +27,7 @@ def decide(
             return hosted if is_control_master(caller) else [], pool_config(roster, settings)
         case wire.Enrol():
             return _enrol(roster, settings, caller.name, request, now)
-    if caller.role is not Role.ADMIN:
-        raise RefusedError(f"only an admin of the pool may do that, and {caller.name} is not one")
+    require_admin(caller)
     match request:
         case wire.Invite():
             return _invite(roster, caller.name, request, now), wire.Whereabouts(
