@@ -14,7 +14,7 @@ from roost.negotiator.core.pool import Pool
 SMALL_POOL = 20_000
 _MANY_CHANGES = 50
 _NEW_PER_PASS = 5
-_OLD_PER_SECOND = 20
+_OLD_PER_SECOND = 10
 
 
 class Attention:

@@ -1,0 +1,101 @@
+"""What is done once for many jobs, or a slice at a time, comes out as it would job by job."""
+
+import pytest
+
+from roost.classad import Expr, is_true, parse
+from roost.schedd.core.ads import JobAd, PublicAd
+from roost.schedd.core.policy import value_of
+from roost.schedd.core.tasks import SLICE
+from roost.schedd.listing import list_jobs
+from roost.wire import queue as wire
+from roost.wire.addresses import SCHEDD, Address, Role
+from roost.wire.bus import Envelope
+from roost.wire.errors import RefusedError
+from tests.simulation.world import ADMIN, World
+
+BEN = Address(Role.USER, "ben")
+MANY = 2 * SLICE + 7
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    world = World()
+    count = 1100
+    world.submit(
+        count,
+        Seconds=1e6,
+        Name=[None if n % 50 == 0 else f"n{n}" for n in range(count)],
+        Size=[Expr("Base + ProcId") if n % 300 == 299 else n % 3 for n in range(count)],
+        Base=5,
+        Twice=Expr("Size * 2"),
+        RequestDisk=Expr("Twice"),
+    )
+    world.submit(2, JobUniverse=11, MinHosts=9, Name=["head", "rest"])
+    for verb, which in ((wire.HoldJobs, "ProcId > 700"), (wire.RemoveJobs, "ProcId > 100 && ProcId < 120")):
+        world.ask(SCHEDD, verb(wire.Selection(constraint=which)))
+    world.control(wire.EditJobs, 1, 400, name="Base", value=9)
+    return world
+
+
+@pytest.mark.parametrize("caller", [ADMIN, BEN])
+@pytest.mark.parametrize("names", [None, ["ProcId", "name", "Twice", "JobStatus", "RequestDisk"]])
+@pytest.mark.parametrize(
+    "constraint",
+    ["true", "JobStatus == 5", 'Owner == "sim" && RequestDisk > 2', "Base == 9", "ClusterId == 2"],
+)
+def test_pages_show_what_each_ad_would(mixed, caller, names, constraint):
+    queue, view = mixed.schedd.queue, JobAd if caller == ADMIN else PublicAd
+    ads = [
+        view(cluster, job, mixed.now, proc)
+        for cluster in queue.clusters.values()
+        for proc in range(cluster.table.count)
+        if (job := cluster.job(proc))
+    ]
+    ads = [ad for ad in ads if is_true(value_of(ad, parse(constraint)))]
+    expected = [ad.everything_visible() if names is None else ad.project(names) for ad in ads]
+    listed, cursor = [], 0
+    while cursor is not None:
+        request = wire.ListJobs(wire.Selection(None, constraint), False, names, None, 333, cursor)
+        page = list_jobs(queue, None, request, caller, mixed.now)
+        listed += [group.common | row for group in page.groups for row in group.rows]
+        cursor = page.cursor
+    assert len(listed) == len(expected)
+    for shown, whole in zip(listed, expected, strict=True):
+        # A projection may bring along what only another row reads.
+        assert shown == whole if names is None else shown.items() >= whole.items()
+
+
+def test_a_large_hold_lets_others_be_served_and_starts_nothing():
+    world = World()
+    cluster = world.submit(MANY, Seconds=1e6)
+    assert world.schedd.queue.clusters[cluster].materialized == MANY
+    world.run(1)
+    world.schedd.handle(Envelope(ADMIN, wire.HoldJobs(wire.Selection([wire.Target(cluster)]))), world.now)
+    world.ask(SCHEDD, wire.SwitchQueue())
+    assert 0 < sum(bool(job.holds) for job in world.schedd.queue.jobs()) < MANY
+    world.run(1)
+    assert all(job.holds for job in world.schedd.queue.jobs()) and len(world.starts) == 4
+
+
+def test_the_best_jobs_of_a_large_cluster_start_first_even_after_a_restart():
+    world = World()
+    world.submit(5 * SLICE, JobPrio=[int(n >= 5 * SLICE - 8) for n in range(5 * SLICE)])
+    world.run(9.9)
+    world.restart_schedd()
+    world.run(5)
+    assert [job.proc for _, job in world.starts] == list(range(5 * SLICE - 8, 5 * SLICE))
+
+
+def test_transforms_and_requirements_see_every_row_of_a_large_cluster():
+    rules = 'EVALSET Tag strcat(ClusterId, ".", ProcId)\nEVALSET Late ProcId >= 2000\nSET Site "a"'
+    world = World(
+        f"START = False\nJOB_TRANSFORM_NAMES = t\nJOB_TRANSFORM_t @=end\n{rules}\n@end\n"
+        f'SUBMIT_REQUIREMENT_NAMES = r\nSUBMIT_REQUIREMENT_r = Tag != "2.{MANY - 1}"'
+    )
+    cluster = world.submit(MANY)
+    for proc in (0, SLICE, MANY - 1):
+        ad = world.job(cluster, proc)
+        assert (ad["Tag"], ad["Late"], ad["Site"]) == (f"1.{proc}", proc >= 2000, "a")
+    assert "Site" in world.schedd.queue.clusters[cluster].table.common
+    with pytest.raises(RefusedError, match=f"job {MANY - 1} does not meet"):
+        world.submit(MANY)
