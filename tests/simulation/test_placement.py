@@ -10,6 +10,7 @@ from roost.wire.placement import Proposals
 from tests.simulation.world import World
 
 GPU_MACHINE = "NUM_CPUS = 4\nMACHINE_RESOURCE_GPUs = 2"
+LARGE = Expr("GlobalMemoryMb > 40")
 
 
 def test_cores_beside_idle_gpus_are_taken_last_and_only_on_loan():
@@ -70,3 +71,33 @@ def test_wide_jobs_that_waited_together_start_before_later_narrow_ones_fill_the_
     narrow = world.submit(JobUniverse=11, MinHosts=2, Seconds=5000, AcctGroupUser="ben")
     assert world.run(20000, lambda: len(world.exits) == 4)
     assert [job.cluster for job in world.exits][1:] == [*wide, narrow]
+
+
+def with_unlike_gpus(config=""):
+    """Two large GPUs, a and b, and two small ones."""
+    world = World(config, ["NUM_CPUS = 16\nMACHINE_RESOURCE_GPUs = a b c d"])
+    (slot,) = world.workers["node1"].machine.slots.values()
+    slot.settings = replace(
+        slot.settings, gpus={name: {"GlobalMemoryMb": 80 if name in "ab" else 16} for name in "abcd"}
+    )
+    world.run(11)
+    return world
+
+
+def test_a_job_for_both_large_gpus_starts_under_a_stream_that_takes_any():
+    world = with_unlike_gpus()
+    world.submit(500, RequestGPUs=1, Seconds=[world.random.uniform(5, 20) for _ in range(500)])
+    world.run(30)
+    picky = world.submit(RequestGPUs=2, RequireGPUs=LARGE)
+    assert world.run(45, lambda: world.running(ClusterId=picky))
+    assert world.running(ClusterId=picky)[0].run.devices == {"GPUs": ["a", "b"]}
+
+
+def test_only_the_holder_of_a_suitable_gpu_is_vacated_for_it():
+    world = with_unlike_gpus("PREEMPT_BY = jobprio\nPREEMPT_ACTION = vacate")
+    large = world.submit(2, RequestGPUs=1, RequireGPUs=LARGE, JobPrio=1, Seconds=1e6)
+    world.submit(RequestGPUs=1, Seconds=1e6)
+    world.run(1)
+    newcomer = world.submit(RequestGPUs=1, RequireGPUs=LARGE, JobPrio=2)
+    world.run(5)
+    assert world.running(ClusterId=newcomer) and [job.cluster for _, job in world.evicted] == [large]

@@ -19,7 +19,7 @@ from roost.schedd.core.lifecycle import Phase
 from roost.schedd.core.news import newest_position
 from roost.schedd.core.state import Cluster, Job, Queue
 from roost.schedd.sealing import seal, unseal
-from roost.wire.errors import RefusedError, RoostError
+from roost.wire.errors import RefusedError, RoostError, require_format
 from roost.wire.queue import Accepted, Target
 
 FORMAT = 1
@@ -58,8 +58,7 @@ class History:
             self._db = sqlite3.connect(path)
             self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT:
-                raise RoostError(f"{path} has format {version}, from a later release of Roost")
+            require_format(path, version, FORMAT)
             if version == 0:
                 self._db.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
             elif path.stat().st_size <= _CHECKED_WHOLE_BYTES:

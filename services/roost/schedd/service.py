@@ -118,9 +118,11 @@ def _is_costly(request: Message) -> bool:
     match request:
         case SubmitJobs():
             return request.table.count > 10
+        case ReserveClusters():
+            return request.count > 100
         case WatchJobs():
             return len(request.targets) > 10
-    return not isinstance(request, ReserveCluster | ReserveClusters | AskAttempt)
+    return not isinstance(request, ReserveCluster | AskAttempt)
 
 
 def _archive(absorb: Callable[[], object], history: History, sync: bool) -> bool:

@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from roost.classad import Expr
+from roost.classad import AdTable, Expr
 from roost.schedd.core.state import Queue
 from roost.schedd.history import History
 from roost.schedd.inquiries import Inquiries
@@ -15,6 +15,7 @@ from roost.wire.joblog import WriteLogs
 from roost.wire.jobs import AttemptId, End, Ending, Haste, JobId, Usage
 from roost.wire.machines import DrainMachines, Goodbye, TurnOff, UndrainMachines
 from roost.wire.sharing import AdjustShare, ExplainWait, ListShares
+from roost.wire.tracking import ReserveClusters
 from roost.wire.transfer import AskAttempt, AttemptFacts
 from tests.simulation.world import World, as_stored
 
@@ -223,3 +224,10 @@ def test_nothing_that_a_user_or_a_startd_says_makes_the_snapshot_unreadable():
     assert as_stored(world.schedd.queue, Queue).job(JobId(cluster, 0)).used.wall_seconds == 1e12
     with pytest.raises(msgspec.ValidationError):
         as_stored(Ending(End.EXITED, signal=2**64 - 1), Ending)
+
+
+def test_one_user_cannot_push_out_the_reservations_of_another(world):
+    cluster = world.ask(SCHEDD, wire.ReserveCluster(), ANA).cluster
+    for _ in range(101):
+        world.ask(SCHEDD, ReserveClusters(1000), Address(Role.SHADOW, "ben"))
+    assert world.ask(SCHEDD, wire.SubmitJobs("key", cluster, AdTable(1, {}, {})), ANA).jobs == 1

@@ -20,6 +20,7 @@ from roost.wire.addresses import EVERY_STARTD, SCHEDD, Address, Role, is_local_m
 from roost.wire.bus import Envelope, Outgoing
 from roost.wire.errors import RefusedError
 from roost.wire.execution import RollCall
+from roost.wire.logins import require_admin
 from roost.wire.machines import (
     ABSENT_SECONDS,
     ROLL_CALL_SECONDS,
@@ -233,8 +234,8 @@ class Negotiator:
             return sharing.Obstacles(list(explain(pool, kind, request.priority, request.job)))
         if isinstance(request, sharing.ListSetAside):
             return sharing.SetAsideMachines(list(self._set_aside(caller, now)))
-        if caller.role is not Role.ADMIN and not isinstance(request, sharing.ListShares):
-            raise RefusedError(f"only an admin of the pool may do that, and {caller.name} is not one")
+        if not isinstance(request, sharing.ListShares):
+            require_admin(caller)
         if isinstance(request, MachineRequest):
             self._commands.take_request(caller.name, request, reply_to, now)
             for machine in pool.machines.values():

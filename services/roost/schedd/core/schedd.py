@@ -1,5 +1,6 @@
 """The schedd as a machine with no I/O: messages and the time go in, events and messages come out."""
 
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
 from itertools import islice
 from typing import Protocol
@@ -28,6 +29,7 @@ from roost.wire.errors import RefusedError
 from roost.wire.execution import Report, RollCall
 from roost.wire.joblog import ConfirmLogs, ShadowReady
 from roost.wire.leases import ExtendLeases, RenewLease
+from roost.wire.logins import require_admin
 from roost.wire.machines import Goodbye
 from roost.wire.message import Done, Message, Refusal
 from roost.wire.placement import Proposals, Subscribe, Unsubscribed
@@ -68,7 +70,8 @@ class Schedd:
         self._leases = Leases(self.books, self._dispatcher)
         self._confirmations = Confirmations()
         self._pacer = Pacer()
-        self._reserved: dict[int, str] = {}
+        # By owner, so that nobody can push out the reservations of another.
+        self._reserved: defaultdict[str, OrderedDict[int, None]] = defaultdict(OrderedDict)
         self._next_cluster = queue.next_cluster
         self._outgoing: list[Outgoing] = []
         self._tasks = Tasks()
@@ -190,17 +193,17 @@ class Schedd:
                 return facts_for(caller, self.queue, attempt, books.now)
             case ExtendLeases(seconds):
                 if seconds:
-                    _require_admin(caller)
+                    require_admin(caller)
                     self._outgoing.append(Outgoing(EVERY_STARTD, RollCall()))
                 self._leases.extend(caller.name, seconds, reply_to)
                 return None
             case wire.SwitchQueue(closed, paused):
                 if closed is not None or paused is not None:
-                    _require_admin(caller)
+                    require_admin(caller)
                 self.switch(caller.name, closed=closed, paused=paused)
                 return wire.QueueSwitches(self.queue.closed, self.queue.paused)
             case wire.StopQueue():
-                _require_admin(caller)
+                require_admin(caller)
                 self.switch(caller.name, stopping=True)
                 return Done()
         assert isinstance(request, wire.ControlRequest)
@@ -212,9 +215,9 @@ class Schedd:
     def _reserve(self, owner: str) -> int:
         cluster = max(self._next_cluster, self.queue.next_cluster)
         self._next_cluster = cluster + 1
-        self._reserved[cluster] = owner
-        if len(self._reserved) > _MAX_RESERVATIONS:
-            del self._reserved[next(iter(self._reserved))]
+        self._reserved[owner][cluster] = None
+        if len(self._reserved[owner]) > _MAX_RESERVATIONS:
+            self._reserved[owner].popitem(last=False)
         return cluster
 
     def _cluster(self, number: int) -> Cluster:
@@ -252,15 +255,16 @@ class Schedd:
         books, owner = self.books, account_of(caller)
         if earlier := self._earlier(owner, request.key):
             return earlier
-        if self._reserved.get(request.cluster) != owner:
+        if request.cluster not in self._reserved[owner]:
             return wire.Accepted(request.cluster, 0)
         if request.parent is not None:
             table = self._dispatcher.suspicion.with_last_failure(request.table, request.parent)
             request = replace(request, table=table)
         decided, warnings = yield from submit.admit(books, request, caller, again)
         # A repeat of the request may have overtaken this one between slices.
-        if self._reserved.pop(request.cluster, None) is None or (owner, request.key) in books.keys:
+        if request.cluster not in self._reserved[owner] or (owner, request.key) in books.keys:
             return self._earlier(owner, request.key) or wire.Accepted(request.cluster, 0)
+        del self._reserved[owner][request.cluster]
         books.keys[owner, request.key] = request.cluster
         books.record_all(decided)
         # So that the submitter's next look at the queue finds all of it.
@@ -290,8 +294,3 @@ class Schedd:
                 self.books.record(event)
                 self._unfolding.add(cluster.id)
         self._unfolding = {number for number in self._unfolding if number in self.queue.clusters}
-
-
-def _require_admin(caller: Address) -> None:
-    if caller.role is not Role.ADMIN:
-        raise RefusedError(f"only an admin of the pool may do that, and {caller.name} is not one")
