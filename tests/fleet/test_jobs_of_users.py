@@ -18,6 +18,7 @@ def lab(fleet, execute="/home/execute", **variables):
     worker = fleet.host("node1").account("root")
     worker.environment |= variables
     worker.roost("join", "--execute", execute, input=admin.json("worker", "add", "node1")["token"])
+    fleet.admin = admin
     return fleet.host("login").account("alice").join(admin, "user")
 
 
@@ -30,6 +31,13 @@ def test_run_shell_and_urls_act_as_the_owner(fleet):
     assert (done.stdout, "a copy of notes" in done.stderr) == ("alice\nnode1\nmine\nfed\n", True)
     assert (alice.work / "made").exists()
     assert alice.roost("shell", "--new", "--", "id", "-un").stdout == "alice\n"
+
+    job = alice.queue("shell = echo hers\noutput = /home/alice/out")
+    alice.roost("wait", job)
+    assert alice.roost("logs", job).stdout == "hers\n"
+    assert "alice's" in fleet.admin.roost("logs", job, code=1).stderr
+    elsewhere = fleet.host("laptop").account("alice").join(fleet.admin, "user")
+    assert "/home/alice/out on login" in elsewhere.roost("logs", job, code=1).stderr
 
     (fleet.hosts["node1"].disk / "bob" / "private").write_text("bob's")
     job = alice.queue("shell = true\ntransfer_input_files = file:///home/bob/private")

@@ -63,7 +63,10 @@ def test_a_command_runs_beside_a_job_with_its_folder_and_environment(far, tmp_pa
 
 def test_an_interactive_job_has_a_terminal_and_its_inputs_and_ends_with_its_shell(far):
     far.write("given", "g1ven")
-    far.write("job.sub", "shell = exit 9\ntransfer_input_files = given\ntransfer_output_files = never\n")
+    far.write(
+        "job.sub",
+        "shell = exit 9\ntransfer_input_files = $(f)\ntransfer_output_files = never\nqueue 2 f in given x",
+    )
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (31, 97))
     before, seen = termios.tcgetattr(theirs), bytearray()

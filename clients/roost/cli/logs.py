@@ -63,9 +63,8 @@ def _exists(ad: ClassAd, stream: Stream) -> bool:
 async def _show(pool: AsyncPool, name: str, ad: ClassAd, titled: bool, follow: bool) -> bool:
     paths = [path for stream in _STREAMS if (path := stream_path(ad, stream))]
     if not paths:
-        tell(
-            f"roost: job {name} keeps no output that you can see; its submit file would need `output = FILE`"
-        )
+        own = f"job {name} keeps no output; its submit file would need `output = FILE`"
+        tell(f"roost: {own}" if "Iwd" in ad else f"roost: job {name} is another user's")
         return False
     if titled:
         print(f"==> {name} <==", flush=True)

@@ -93,7 +93,8 @@ def _travelling(argv: list[str], listed: list[str]) -> dict[str, str]:
     if unlistable := next((path for path in sent if "," in path), None):
         raise RefusedError(f"{unlistable} cannot be sent, as its name has a comma")
     if not listed:
-        tell(f"No worker shares this folder, so the job gets a copy of {', '.join(sent) or 'nothing in it'}.")
+        gets = f"a copy of {', '.join(sent)}" if sent else "an empty one; --send PATH copies files there"
+        tell(f"No worker shares this folder, so the job gets {gets}.")
     return {
         "executable": "/usr/bin/env",
         "arguments": literal_arguments(argv),

@@ -61,7 +61,7 @@ def open_shell(job: str, command: Sequence[str] = (), node: int = 0) -> int:
 
 
 def interactive_job(file: str | None, commands: dict[str, str], command: Sequence[str] = ()) -> int:
-    """Submits the file's job, or an empty one, with a shell in the place of its program."""
+    """Submits the file's first job, or an empty one, with a shell in the place of its program."""
     from roost.client.describing import context_for
     from roost.formats.macros import read_file
     from roost.formats.submit import from_commands, read_submit
@@ -77,9 +77,7 @@ def interactive_job(file: str | None, commands: dict[str, str], command: Sequenc
             # The program that would have written the listed outputs is not run.
             lines = [f"{name} = {value}" for name, value in (commands | {"MY.TransferOutput": ""}).items()]
             description = read_submit(read_file(Path(file)), file, context, append=lines)
-        if (count := description.jobs(1).table.count) != 1:
-            raise RefusedError(f"{file} makes {count:,} jobs, and an interactive submit takes one")
-        cluster = (await pool.submit(description)).cluster
+        cluster = (await pool.submit(description.first_job())).cluster
         ended = False
         try:
             for obstacle in await pool.obstacles(cluster):

@@ -35,7 +35,18 @@ Reply = TypeVar("Reply", bound=Message)
 Stream = Literal["stdout", "stderr"]
 
 ATTRIBUTES = (
-    *("ClusterId", "ProcId", "Owner", "JobStatus", "Iwd", "Out", "Err", "NumJobStarts", "HoldReason"),
+    *(
+        "ClusterId",
+        "ProcId",
+        "Owner",
+        "SubmitHost",
+        "JobStatus",
+        "Iwd",
+        "Out",
+        "Err",
+        "NumJobStarts",
+        "HoldReason",
+    ),
     *("RemoteHost", "AllRemoteHosts", "JobPid", "WhenToTransferOutput", "SuccessCheckpointExitCode"),
 )
 _ASK_SECONDS = 10.0
@@ -115,6 +126,7 @@ class OutputReader:
         self._attempt = 0
 
     async def read(self, ad: ClassAd, following: bool = False) -> AsyncIterator[bytes]:
+        await _check_owner(self._pool, ad)
         path = os.path.join(str(ad.get("Iwd")), self._file) if self._file else stream_path(ad, self._stream)
         if path is None or not ad.get("NumJobStarts"):
             return
@@ -129,6 +141,10 @@ class OutputReader:
                     return
                 if is_launched(await _ad_of(self._pool, str(_id_of(ad)))) and not os.path.isfile(path):
                     raise
+        if (host := ad.get("SubmitHost", "")) != self._pool.session.host:
+            raise RefusedError(
+                f"the output of job {_id_of(ad)} is in {path} on {host or 'the first host of the pool'}"
+            )
         if os.path.isfile(path):
             with open(path, "rb") as file:
                 self._offset = self._start(os.fstat(file.fileno()).st_size)
@@ -192,7 +208,7 @@ class Visitor:
 async def until_launched(pool: "AsyncPool", job: OneId) -> ClassAd:
     """RefusedError once it is held or has finished."""
     pause = _SHORTEST_PAUSE_SECONDS / 4
-    while not is_launched(ad := await _ad_of(pool, job, owner_only=True)):
+    while not is_launched(ad := await _ad_of(pool, job)):
         if ad["JobStatus"] not in (JobStatus.IDLE, JobStatus.RUNNING):
             state = f"is held: {ad.get('HoldReason')}" if ad["JobStatus"] == JobStatus.HELD else "has ended"
             raise RefusedError(f"job {_id_of(ad)} {state}")
@@ -260,18 +276,20 @@ class Shell:
             await self._visitor.feed(self._session, offset, b"\x04" * is_terminal, end=not is_terminal)
 
 
-async def _ad_of(pool: "AsyncPool", job: OneId, owner_only: bool = False) -> ClassAd:
+async def _ad_of(pool: "AsyncPool", job: OneId) -> ClassAd:
     cluster, proc = target(job)
     name = f"{cluster}.{proc or 0}"
     ads = await pool.jobs(name, attributes=ATTRIBUTES) or await pool.history(name, attributes=ATTRIBUTES)
     if not ads:
         raise RefusedError(f"there is no job {name}")
-    # An admin sees where another's job keeps its files, and may be able to read them here.
-    if (owner_only or "Iwd" not in ads[0]) and ads[0]["Owner"] != (
-        await pool.session.connect()
-    ).address.account:
-        raise RefusedError(f"job {name} is {ads[0]['Owner']}'s")
+    await _check_owner(pool, ads[0])
     return ads[0]
+
+
+async def _check_owner(pool: "AsyncPool", ad: ClassAd) -> None:
+    """An admin is no exception: the paths in a job's ad are its owner's choice, and we would open them."""
+    if ad["Owner"] != (await pool.session.connect()).address.account:
+        raise RefusedError(f"job {_id_of(ad)} is {ad['Owner']}'s")
 
 
 def _id_of(ad: ClassAd) -> JobId:

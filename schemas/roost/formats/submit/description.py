@@ -33,6 +33,16 @@ class Description:
         self._warnings = warnings
         self._source = source
 
+    def first_job(self) -> "Description":
+        first = next((group for group in self._groups if group.queue.jobs), None)
+        if first is None:
+            return self
+        variables = {name: values[:1] for name, values in first.queue.variables.items()}
+        only = first._replace(
+            queue=first.queue._replace(steps=1, rows=first.queue.rows[:1], variables=variables)
+        )
+        return Description(self._context, [only], self._warnings, self._source)
+
     def jobs(self, cluster: int) -> Submission:
         drafts: list[Draft] = []
         process = 0

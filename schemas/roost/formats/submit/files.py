@@ -1,6 +1,7 @@
 """Checks of the files that jobs name, and the disk space that those take. Nothing is created."""
 
 import os
+import shutil
 import stat
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -88,6 +89,8 @@ def _executable_kib(path: str) -> int:
         status = os.stat(path)
     except OSError as error:
         hint = "; its arguments belong in `arguments`" if " " in os.path.basename(path) else ""
+        if found := shutil.which(os.path.basename(path)):
+            hint = f"; PATH is not searched, so for the program there write `executable = {found}`"
         raise FormatError(f"cannot find {path}: {error.strerror}{hint}") from None
     if not stat.S_ISREG(status.st_mode):
         raise FormatError(f"{path} is not a file")

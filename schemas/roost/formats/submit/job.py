@@ -71,7 +71,15 @@ def _read_command(
         return
     draft.locations[command.name] = defined[spelling][1]
     with draft.about(command.name):
-        value = draft.settings[command.name] = _read(command.read, batch.get(spelling) or "")
+        try:
+            value = draft.settings[command.name] = _read(command.read, batch.get(spelling) or "")
+        except FormatError as error:
+            from difflib import get_close_matches
+
+            # Any other request is taken for one of a custom resource.
+            if command.name not in COMMANDS and (near := get_close_matches(command.name, COMMANDS, 1, 0.8)):
+                raise FormatError(f"{error.cause}; did you mean {near[0]}?", error.location) from None
+            raise
     if command.attribute:
         draft[command.attribute] = value
 

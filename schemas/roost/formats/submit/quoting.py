@@ -8,7 +8,13 @@ import fnmatch
 import re
 from collections.abc import Iterable, Mapping
 
-from roost.formats.arguments import join_arguments, join_environment, split_arguments, split_variable
+from roost.formats.arguments import (
+    OLD_DELIMITERS,
+    join_arguments,
+    join_environment,
+    split_arguments,
+    split_variable,
+)
 from roost.formats.errors import FormatError, excerpt
 from roost.formats.late import LATE_MARKER, escape_late
 from roost.formats.submit.values import truth
@@ -20,7 +26,6 @@ _OLD_WORD = re.compile(r"[^ \t\r\n]+")
 _BARE_QUOTE = re.compile(r'(?<!\\)"')
 # `--name "a b"` and `--name="a b"`: HTCondor refuses them, but they can mean only what they do in a shell.
 _SHELL_WORD = re.compile(r"""([^\s"'\\=]+=|)"([^"\\]*)"(?!\S)|([^\s"'\\]+)(?!\S)|(\S+)""")
-_OLD_DELIMITERS = "!#$%&*+,-/:;<>?@^`|~\x1f"
 
 
 def escape(text: str) -> str:
@@ -59,7 +64,7 @@ def read_environment(text: str) -> str:
     if text[0] == '"':
         entries = split_arguments(_new_style(text))
     else:
-        chosen = text[0] in _OLD_DELIMITERS and not text.startswith(LATE_MARKER)
+        chosen = text[0] in OLD_DELIMITERS and not text.startswith(LATE_MARKER)
         delimiter = text[0] if chosen else ";"
         entries = [entry.lstrip() for entry in text.replace("\n", delimiter).split(delimiter)]
         entries = [entry for entry in entries if entry]

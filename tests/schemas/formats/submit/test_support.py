@@ -59,6 +59,14 @@ def test_a_command_that_would_change_the_result_is_refused(folder, text):
     assert "a real submit refuses this" in warning
 
 
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [("request_memroy = 1G", "did you mean request_memory?"), ("executable = sh", "PATH is not")],
+)
+def test_a_common_slip_gets_a_hint(folder, text, hint):
+    assert hint in folder.error(text)
+
+
 def test_the_manual_names_every_command_on_the_right_side():
     page = (Path(__file__).parents[4] / "docs/submit-files.md").read_text()
     acted_on, _, rest = page.partition("## Commands that Roost does not act on")
