@@ -56,10 +56,15 @@ def with_podman(pool, stack, shared):
 
     with subprocess.Popen(["tar", "-C", busybox_root(), "-c", "."], stdout=subprocess.PIPE) as tar:
         podman("import", "--change", "ENV=PATH=/bin", "-", "busybox", stdin=tar.stdout)
+    # A relative parent lies beneath our own cgroup, provided that conmon is not moved out of that first.
     stack.callback(remove_cgroups, cgroup := f"roost-podman-{os.getpid()}")
     pool.image = {"docker_image": "localhost/busybox", "universe": "docker"}
     pool.containers = lambda: podman("ps", "--all", "--quiet").split()
-    return {"PODMAN": command, "DOCKER_EXTRA_ARGUMENTS": f"--cgroup-parent={cgroup}", **volumes(shared)}
+    return {
+        "PODMAN": command,
+        "DOCKER_EXTRA_ARGUMENTS": f"--cgroups=no-conmon --cgroup-parent={cgroup}",
+        **volumes(shared),
+    }
 
 
 def with_apptainer(pool, stack, shared):

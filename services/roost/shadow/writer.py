@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from roost.formats.eventlog import LogFormat, format_event
 from roost.runtime.files import replace_durably, sync_folder
-from roost.wire.errors import RoostError
+from roost.wire.errors import require_format
 from roost.wire.joblog import ConfirmLogs, WriteLogs
 from roost.wire.message import Record
 
@@ -43,8 +43,7 @@ class LogWriter:
         self._path = folder / "intent"
         stored = self._path.read_bytes() if self._path.exists() else None
         self._intent = msgspec.msgpack.decode(stored, type=Intent) if stored else Intent(FORMAT)
-        if self._intent.format > FORMAT:
-            raise RoostError(f"{self._path} has format {self._intent.format}, from a later release of Roost")
+        require_format(self._path, self._intent.format, FORMAT)
         self._receipt = folder / "carried-out"
         if self._receipt.exists() and self._receipt.read_bytes() == self._mark():
             self._intent = replace(self._intent, additions=[])

@@ -11,7 +11,7 @@ import msgspec
 import psutil
 import structlog
 
-from roost.wire.errors import RoostError
+from roost.wire.errors import require_format
 from roost.wire.frames import FrameReader
 from roost.wire.jobs import End, Ending, VacateCode
 from roost.wire.starter import LOGBOOK_FORMAT, Identity, Logbook, Progress, StarterFiles
@@ -32,8 +32,8 @@ def read_logbook(files: StarterFiles) -> Logbook | None:
         # Power failed while it was young. The schedd will find the attempt missing and send it again.
         log.warning("unreadable logbook", path=str(files.logbook), cause=str(error))
         return None
-    if logbook and logbook.format > LOGBOOK_FORMAT:
-        raise RoostError(f"{files.logbook} was written by a newer Roost; upgrade this one")
+    if logbook:
+        require_format(files.logbook, logbook.format, LOGBOOK_FORMAT)
     return logbook
 
 

@@ -27,7 +27,7 @@ from roost.startd.sensors import Sensors
 from roost.startd.starters import Starters
 from roost.wire.addresses import COLLECTOR, NEGOTIATOR, SCHEDD, Role
 from roost.wire.bus import Envelope, Outgoing
-from roost.wire.errors import RoostError
+from roost.wire.errors import RoostError, require_format
 from roost.wire.execution import Orders, RollCall
 from roost.wire.host import Ready, Stop
 from roost.wire.jobs import AttemptId, Haste
@@ -293,6 +293,5 @@ def _read_standing(path: Path) -> Standing | None:
         raise RoostError(
             f"cannot read {path}: {error}; remove it, and the pool sends its orders again"
         ) from None
-    if standing.format > STANDING_FORMAT:
-        raise RoostError(f"{path} was written by a newer Roost; upgrade this one")
+    require_format(path, standing.format, STANDING_FORMAT)
     return standing
