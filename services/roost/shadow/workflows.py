@@ -53,6 +53,7 @@ Result = TypeVar("Result")
 _BATCH_STEPS = 50
 _ANSWER_SECONDS = 5.0
 _RETRY_SECONDS = 0.1
+_CROWDED_SECONDS = 0.5
 _HALT_FILE_SECONDS = 2.0
 _MOST_WARNINGS = 100
 _NO_JOBS = AdTable(0, {}, {})
@@ -255,6 +256,11 @@ class Workflows:
                 return await bus.request(SCHEDD, request, kind, _ANSWER_SECONDS)
             except UnreachableError:
                 await anyio.sleep(_RETRY_SECONDS)
+            except RefusedError as error:
+                # An earlier copy may be among those that wait, so this says nothing of its fate.
+                if "too many requests waiting" not in str(error):
+                    raise
+                await anyio.sleep(_CROWDED_SECONDS)
 
 
 def _halt_files(dags: dict[int, Dag]) -> dict[int, bool]:
