@@ -18,7 +18,7 @@ RELEASES = sorted(Path(__file__).parent.glob("*.tar.gz"))
 
 def unpack(release, pool):
     with tarfile.open(release) as archive:
-        archive.extractall(pool.home.parent, filter="data")
+        archive.extractall(pool.home.parent)
     return json.loads((pool.home.parent / "contents.json").read_text())
 
 

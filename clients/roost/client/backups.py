@@ -73,7 +73,8 @@ def _unpack(source: Path, staged: Home) -> Manifest:
     with source.open("rb") as file:
         try:
             with gzip.open(file) as plain, tarfile.open(fileobj=plain, mode="r|") as archive:
-                archive.extractall(staged.root, filter="data")
+                for member in archive:
+                    _extract(archive, member, staged.root)
                 plain.read()  # the checksum is at the very end
             manifest = msgspec.json.decode((staged.root / _MANIFEST).read_bytes(), type=Manifest)
         except (
@@ -89,3 +90,14 @@ def _unpack(source: Path, staged: Home) -> Manifest:
         raise RefusedError(f"{source} is from Roost {manifest.release}, which is later than this one")
     (staged.root / _MANIFEST).unlink()
     return manifest
+
+
+def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, root: Path) -> None:
+    """By hand, as Debian 12's Python (3.11.2) has no extraction filters."""
+    path = root / member.name
+    if not (member.isdir() or member.isfile()) or not path.resolve().is_relative_to(root.resolve()):
+        raise tarfile.TarError(f"{member.name!r} does not belong in one")
+    (path if member.isdir() else path.parent).mkdir(0o700, parents=True, exist_ok=True)
+    if contents := archive.extractfile(member):
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            shutil.copyfileobj(contents, file)

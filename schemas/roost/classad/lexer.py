@@ -25,11 +25,11 @@ ESCAPES: Final = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\
 # Unclosed strings and comments match to the end of the text: a failed match would be retried from
 # every later quote, in quadratic time.
 _TOKEN = r"""(?asx)
-    [A-Za-z_]\w* | \.?\d(?:[eE][-+]\d|[\w.])*+ | "{string}"? | '{name}'?
+    [A-Za-z_]\w* | \.?\d(?:[eE][-+]\d|[\w.]|(?!))*+ | "{string}"? | '{name}'?
     | && | \|\| | =[?!]= | [=!<>]= | >>>? | << | \?\s*+: | //[^\n]* | /\*.*?(?:\*/|\Z) | \S"""
-_NEW_QUOTED = r"(?:[^Q\\]++|\\.)*+"
+_NEW_QUOTED = r"(?:[^Q\\]++|\\.|(?!))*+"
 # In the old syntax a backslash escapes only a quote, and not the one that ends the line.
-_OLD_QUOTED = r"(?:[^Q\\]++|\\Q(?![ \t\r]*+(?:\n|\Z))|\\)*+"
+_OLD_QUOTED = r"(?:[^Q\\]++|\\Q(?![ \t\r]*+(?:\n|\Z))|\\|(?!))*+"
 _REAL = r"(?:\d+\.\d+|\.\d+|\d+(?=[eE]))(?:[eE][-+]?\d+)?"
 
 

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping
 from roost.formats.errors import FormatError
 
 # Possessive, so that an unclosed quote fails at once and `'a''` is not reread as `'a'` then `'`.
-_QUOTED = re.compile(r"'((?:[^']++|'')*+)'")
-_WORD = re.compile(rf"(?:[^ \t\r\n']++|{_QUOTED.pattern})++|'")
+_QUOTED = re.compile(r"'((?:[^']++|''|(?!))*+)'")
+_WORD = re.compile(rf"(?:[^ \t\r\n']++|{_QUOTED.pattern}|(?!))++|'")
 _BARE_WORD = re.compile(r"[^ \t\r\n]+")
 _NEEDS_QUOTES = re.compile(r"[ \t\r\n']|\A\Z")
 # An environment in the old syntax that starts with one of these is separated by it, and not by `;`.

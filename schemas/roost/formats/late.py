@@ -14,7 +14,7 @@ from roost.formats.errors import FormatError
 LATE_MARKER = "$$("
 
 _SUBSTITUTION = re.compile(
-    r"""\$\$\( (?: \[ (?P<expression> (?: [^\[\]"]++ | "[^"]*+" | \[[^\[\]]*+\] )*+  # may hold `x[0])`
+    r"""\$\$\( (?: \[ (?P<expression> (?: [^\[\]"]++ | "[^"]*+" | \[[^\[\]]*+\] |(?!))*+  # may hold `x[0])`
                                     | (?: (?!\$\$\(). )*? ) \]
                  | (?P<name> [\w.]+ ) (?: : (?P<default> (?: (?!\$\$\()[^)] )* ) )? )
         \)""",

@@ -22,7 +22,7 @@ _FLAGS = {"i": regex.IGNORECASE, "m": regex.MULTILINE, "s": regex.DOTALL, "x": r
 # Besides its own error, `regex` raises these for flags that clash, odd counts and deep nesting.
 _UNREADABLE = (regex.error, ValueError, KeyError, OverflowError, RuntimeError)
 _REPEAT = r"\+|\{[0-9\s]+"
-_TOKEN = rf"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^]\\])*+\]?|{_REPEAT}|."
+_TOKEN = rf"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^]\\]|(?!))*+\]?|{_REPEAT}|."
 
 
 def compiled(run: Run, pattern: str, options: str) -> regex.Pattern[bytes] | None:

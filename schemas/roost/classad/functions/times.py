@@ -18,7 +18,7 @@ from .conversions import refused, to_integer
 _CALENDAR_FIELDS = ("Year", "Month", "Day", "Hours", "Minutes", "Seconds")
 _MAX_TIME_TEXT = 1000
 _ZONE = r"(?a)(?:([-+])(\d\d):?(\d\d)|[zZ]\s*)\Z"
-_INSTANT = r"(?a)\D*+(\d{4})" + r"(?:\D*+(\d\d))?+" * 5 + r"\D*+"
+_INSTANT = r"(?a)\D*+(\d{4})" + r"(?:\D*+(\d\d)|(?!))?+" * 5 + r"\D*+"
 _DURATION = r"""(?aix) \s*+ (-)? \s*+ (?:(\d++)\s*+[d+])? \s*+
     (?:(\d++)\s*+(?:h|:(?=[^:m]*+[:m])))? \s*+ (?:(\d++)\s*+[m:])? \s*+
     (?:(\d++(?:\.\d*+)?|\.\d++)\s*+s?)? \s*+"""

@@ -9,8 +9,8 @@ from roost.formats.config.settings import Config
 from roost.formats.errors import FormatError, Location, excerpt
 from roost.formats.macros import Lines, read_file
 
-_QUOTED = r'"(?:[^"\\]|\\.)*+"'
-_LINE = re.compile(rf"(\S+)\s+(?:/((?:[^/\\]|\\.)*+)/(i?)|({_QUOTED}|[^\s/]\S*))\s+({_QUOTED}|\S+).*")
+_QUOTED = r'"(?:[^"\\]|\\.|(?!))*+"'
+_LINE = re.compile(rf"(\S+)\s+(?:/((?:[^/\\]|\\.|(?!))*+)/(i?)|({_QUOTED}|[^\s/]\S*))\s+({_QUOTED}|\S+).*")
 
 
 def read_user_maps(config: Config) -> UserMaps:

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from roost.classad import Value
 
 _INTEGER = re.compile(r"\s*[-+]?[0-9]{1,18}\s*")
-_CONVERSION = re.compile(r"((?:[^%]|%%)*+%[-+ #0]*+\d{0,3}(?:\.\d{0,3})?)[hlLqjzt]*([a-zA-Z])((?:[^%]|%%)*+)")
+_CONVERSION = re.compile(
+    r"((?:[^%]|%%|(?!))*+%[-+ #0]*+\d{0,3}(?:\.\d{0,3})?)[hlLqjzt]*([a-zA-Z])((?:[^%]|%%|(?!))*+)"
+)
 
 
 def evaluate(text: str, macros: Macros) -> "Value | None":

@@ -56,8 +56,12 @@ class Statement(NamedTuple):
 Parsed = Assignment | Conditional | Directive | Statement
 
 _CONDITIONAL = re.compile(r":?(if|elif|else|endif)(?:$|\s+(?![=\s])|(?=[(!]))(.*)", re.IGNORECASE)
-_DIRECTIVE = re.compile(r"@?(include|use|error|warning)(\s(?:\$\([^()]*\)|[^:=])*+)?:\s*(.*)", re.IGNORECASE)
-_ASSIGNMENT = re.compile(r"((?:\$\([^()\s]*\)|(?![@+]=)[^\s=:])++)\s*(=|:|@=|\+(?:&&|\|\||[,;|&*])?=)\s*(.*)")
+_DIRECTIVE = re.compile(
+    r"@?(include|use|error|warning)(\s(?:\$\([^()]*\)|[^:=]|(?!))*+)?:\s*(.*)", re.IGNORECASE
+)
+_ASSIGNMENT = re.compile(
+    r"((?:\$\([^()\s]*\)|(?![@+]=)[^\s=:]|(?!))++)\s*(=|:|@=|\+(?:&&|\|\||[,;|&*])?=)\s*(.*)"
+)
 _REMOVAL = re.compile(r"-(\w+)\s*(?:=.*)?")
 
 

@@ -32,7 +32,7 @@ _FUNCTION = re.compile(
 _DEFAULT = re.compile(r"[\w./$ ,\\:]*", re.ASCII)
 _PARENTHESIS = re.compile(r"[()]")
 # The look-behind keeps an unclosed string from being read again from each quote escaped in it.
-_ARGUMENT_TOKEN = re.compile(r'(?<!\\)"(?:[^"\\]|\\.)*+"|[(\[{,}\])]')
+_ARGUMENT_TOKEN = re.compile(r'(?<!\\)"(?:[^"\\]|\\.|(?!))*+"|[(\[{,}\])]')
 
 
 def literal(text: str) -> str:

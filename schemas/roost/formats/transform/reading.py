@@ -24,7 +24,7 @@ _USAGES = {
     "requirements": "EXPRESSION",
 }
 _MOVES = ("copy", "rename", "delete")
-_OPERANDS = re.compile(r"(/(?:[^/\\]|\\.)*+/[a-zA-Z]*|[^\s=,/]++)\s*[=,]?\s*(.*)")
+_OPERANDS = re.compile(r"(/(?:[^/\\]|\\.|(?!))*+/[a-zA-Z]*|[^\s=,/]++)\s*[=,]?\s*(.*)")
 
 
 def read_transforms(config: Config) -> list[Transform]:
