@@ -23,7 +23,7 @@ from roost.wire.addresses import Address
 from roost.wire.errors import RoostError, require_format
 
 FORMAT = 1
-# Left in a daemon's folder by `roost restore`, until its entries are in the stream.
+# Left in a daemon's folder by `roost restore`, until a batch has followed its entries in the stream.
 TAIL_FILE = "journal-tail"
 _TIMEOUT_SECONDS = 5
 _READ_AHEAD = 32
@@ -67,7 +67,7 @@ class Journal:
         self._stalled = stalled
         # The last entry read or written, and the last that ended a batch.
         self.sequence = self.settled = 0
-        # The last entry that came from a backup, if this start is the first after one was restored.
+        # The last entry that came from a backup, while no batch has followed it.
         self.restored_through: int | None = None
         self._stream = Stream(link, owner.stream, owner.journal, replicas, _TIMEOUT_SECONDS)
         self._owner = owner
@@ -80,7 +80,6 @@ class Journal:
         """Reading will start past sequence `after`."""
         if self._restored.exists():
             await self._refill(msgspec.msgpack.decode(self._restored.read_bytes(), type=Tail))
-            self._restored.unlink()
         self.sequence = self.settled = after
         if not self._known() and await self._stream.extent() is None:
             await self._create(0)
@@ -95,6 +94,7 @@ class Journal:
             if len(self._parts) == entry.parts:
                 self.settled = self.sequence
                 if entry.body:
+                    self._note_batch()
                     yield b"".join(self._parts)
         self._parts = self._parts if self.settled < self.sequence else []
         os.pwrite(self._high_water, self.sequence.to_bytes(8), 0)
@@ -123,6 +123,8 @@ class Journal:
             await self._publish(msgspec.msgpack.encode(entry))
             self.sequence += 1
         self.settled = self.sequence
+        if batch:
+            self._note_batch()
         os.pwrite(self._high_water, self.sequence.to_bytes(8), 0)
 
     async def purge_through(self, sequence: int) -> None:
@@ -159,6 +161,11 @@ class Journal:
                     await self._stalled(reported, is_new)
                 await anyio.sleep(10 * RETRY_SECONDS)
             await anyio.sleep(RETRY_SECONDS)
+
+    def _note_batch(self) -> None:
+        if self.restored_through is not None and self.sequence > self.restored_through:
+            self._restored.unlink()
+            self.restored_through = None
 
     def _known(self) -> int:
         return max(self.sequence, int.from_bytes(os.pread(self._high_water, 8, 0)))

@@ -78,7 +78,7 @@ class Ledger(Generic[State]):
     @property
     def restored(self) -> bool:
         """Whether the state is a backup's, with nothing added since. It holds until the first commit."""
-        return self._journal.restored_through == self._journal.sequence - 1
+        return self._journal.restored_through is not None
 
     @property
     def snapshot_due(self) -> bool:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from roost.classad import ClassAd, evaluate_attribute
 from roost.client import AsyncPool, JobStatus, RoostError, UnreachableError
+from roost.wire.errors import require_format
 from roost.wire.jobs import Universe
 
 FORMAT = 1
@@ -58,8 +59,7 @@ class UsageLog:
         try:
             self._db = sqlite3.connect(path)
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT:
-                raise RoostError(f"{path} has format {version}, from a later release of Roost")
+            require_format(path, version, FORMAT)
             self._db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {_SCHEMA}")
         except sqlite3.Error as error:
             raise RoostError(

@@ -6,7 +6,7 @@ import pytest
 from roost.formats.home import Home
 from roost.runtime import ledger as ledger_module
 from roost.runtime.daemon import Daemon
-from roost.runtime.journal import FencedError, Journal
+from roost.runtime.journal import TAIL_FILE, FencedError, Journal, Tail
 from roost.runtime.ledger import Ledger
 from roost.wire.addresses import SCHEDD
 from roost.wire.chunks import CHUNK_BYTES
@@ -46,6 +46,17 @@ async def test_batches_of_any_size_survive_the_server_being_killed(daemon, serve
     await asyncio.to_thread(server.start)
     await appending
     assert (await opened(daemon))[1] == [b"one", LARGE]
+
+
+async def test_a_restored_ledger_knows_so_until_its_first_commit_however_often_it_starts(daemon):
+    (daemon.folder / TAIL_FILE).write_bytes(msgspec.msgpack.encode(Tail(0, [])))
+    said = []
+    for events in ([], [1], []):
+        ledger = Ledger(daemon, msgspec.defstruct("Nothing", []), int)
+        await ledger.open(lambda state, event: None)
+        said.append(ledger.restored)
+        await ledger.commit(events)
+    assert said == [True, True, False]
 
 
 async def test_a_deposed_writer_adds_nothing(daemon):
