@@ -9,12 +9,12 @@ from roost.formats.errors import FormatError, Location, excerpt
 # The keyword (upper case, with _ for -), the rest, and the line. Plain tuples, as there may be millions.
 Statement = tuple[str, str, int]
 
-_QUOTED = r"""(?:"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')"""
+_QUOTED = r"""(?:"(?:[^"\\]++|\\.|(?!))*+"|'(?:[^'\\]++|\\.|(?!))*+')"""
 _QUOTED_PART = re.compile(_QUOTED)
-_WORD = re.compile(rf"""(?:[^\s"']++|{_QUOTED})++|["']""")
+_WORD = re.compile(rf"""(?:[^\s"']++|{_QUOTED}|(?!))++|["']""")
 _ESCAPE = re.compile(r"\\(.)")
 _VARIABLE = re.compile(
-    rf"""(\+?[\w.]*\w)\s*=\s*({_QUOTED}|[^\s"'=](?:[^\s"']++|{_QUOTED})*+)(?:\s+|$)|(.+)""", re.ASCII
+    rf"""(\+?[\w.]*\w)\s*=\s*({_QUOTED}|[^\s"'=](?:[^\s"']++|{_QUOTED}|(?!))*+)(?:\s+|$)|(.+)""", re.ASCII
 )
 _INTEGER = re.compile(r"[+-]?[0-9]{1,10}")
 _OPENING = re.compile(r"(\S+)\s+(?:\{|@=(\S*))(.*)")
