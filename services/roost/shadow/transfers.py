@@ -17,7 +17,7 @@ from roost.runtime.daemon import Daemon
 from roost.shadow.inputs import InputFiles
 from roost.shadow.outputs import OutputFiles
 from roost.shadow.spool import Spool, spooled_jobs
-from roost.wire.addresses import SCHEDD
+from roost.wire.addresses import SCHEDD, is_local_machine
 from roost.wire.bus import Outgoing
 from roost.wire.errors import RoostError
 from roost.wire.jobs import AttemptId, Attributes
@@ -124,7 +124,9 @@ class TransferDesk:
         self._background = Background(daemon.inbox)
 
     def take(self, machine: str, request: Carry, reply_to: str) -> None:
-        self._background.start(self._answer(machine, request, reply_to))
+        # Any user can send as a local machine, and our questions to the schedd count against our owner.
+        if not is_local_machine(machine) or machine.partition("+")[0] == self._daemon.address.account:
+            self._background.start(self._answer(machine, request, reply_to))
 
     async def run(self) -> None:
         """Clears up after attempts that have ended, and jobs that have left the queue."""

@@ -156,3 +156,9 @@ async def test_drafts_and_checkpoints_go_once_their_job_has(stage, monkeypatch):
         while stage.files():
             await asyncio.sleep(0.01)
     sweeping.cancel()
+
+
+async def test_another_users_startd_cannot_make_the_shadow_spend_its_requests(stage):
+    stage.desk.take("ben+host", Carry(AttemptId(1, 0, 1), ListInputs()), "inbox")
+    stage.machine = "ann+host"
+    assert not isinstance(await stage.ask(ListInputs(), "ann+host"), Trouble)

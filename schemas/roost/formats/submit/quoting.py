@@ -19,7 +19,7 @@ from roost.formats.errors import FormatError, excerpt
 from roost.formats.late import LATE_MARKER, escape_late
 from roost.formats.submit.values import truth
 
-_NEW_STYLE = re.compile(r'"((?:[^"]++|"")*+)("?)')
+_NEW_STYLE = re.compile(r'"((?:[^"]++|""|(?!))*+)("?)')
 # Needs no rewriting: no quotes inside, and no name twice.
 _PLAIN_ENVIRONMENT = re.compile(r'"(?:(\w+=)[^\s\'"]*+(?!.* \1) ?){1,16}"')
 _OLD_WORD = re.compile(r"[^ \t\r\n]+")

@@ -20,7 +20,7 @@ def records(lines: list[str], separator: str, joiner: str, all_quoted: bool) -> 
     mark, text = re.escape(separator), "\n".join(lines) + "\n"
     if '"' not in text:
         return [line for line in lines if line.strip(separator + " \t")]
-    field = re.compile(rf' *+(?:"((?:[^"]++|"")*+)" *+(?=[{mark}\n])|[^{mark}\n]*+)(?:{mark}|\n)')
+    field = re.compile(rf' *+(?:"((?:[^"]++|""|(?!))*+)" *+(?=[{mark}\n])|[^{mark}\n]*+)(?:{mark}|\n)')
     rows, cells, start, changed = [], [], 0, False
     for found in field.finditer(text):
         inside = found[1]

@@ -30,13 +30,13 @@ _TRUTH = {
     "no": False,
     "off": False,
 }
-_STRING = r'"(?:[^"\\]|\\.)*+"'
-_BEFORE_COMMENT = re.compile(rf'((?:{_STRING}|[^"#])*+)(?<=\s)#')
+_STRING = r'"(?:[^"\\]|\\.|(?!))*+"'
+_BEFORE_COMMENT = re.compile(rf'((?:{_STRING}|[^"#]|(?!))*+)(?<=\s)#')
 _SIZE = r"(?P<number>\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})\s*(?:(?P<unit>[KMGT])(?:i?B|i)?|(?P<bytes>B))"
 _WHOLE_SIZE = re.compile(rf"\+?{_SIZE}?", re.IGNORECASE | re.ASCII)
 _SIZE_IN_EXPRESSION = re.compile(rf"{_STRING}|(?<![\w.]){_SIZE}\b", re.IGNORECASE | re.ASCII)
 _CRON_PART = re.compile(r"\s*(?:\*|(\d{1,4})(?:-(\d{1,4}))?)(?:/0*[1-9]\d*)?\s*", re.ASCII)
-_PLAIN_REMAPS = re.compile(r"(?:\s*+[^=;\\]++=\s*+[^;\\]++;?)*+")
+_PLAIN_REMAPS = re.compile(r"(?:\s*+[^=;\\]++=\s*+[^;\\]++;?|(?!))*+")
 _URL = re.compile(r"(?:[A-Za-z0-9_.+-]+\+)?([A-Za-z][A-Za-z0-9.-]*)://")
 
 
