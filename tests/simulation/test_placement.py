@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from roost.classad import Expr
 from roost.wire import queue as wire
-from roost.wire.addresses import NEGOTIATOR, Address, Role
+from roost.wire.addresses import NEGOTIATOR, SCHEDD, Address, Role
 from roost.wire.machines import Offer
 from roost.wire.placement import Proposals
 from tests.simulation.world import World
@@ -71,6 +71,21 @@ def test_wide_jobs_that_waited_together_start_before_later_narrow_ones_fill_the_
     narrow = world.submit(JobUniverse=11, MinHosts=2, Seconds=5000, AcctGroupUser="ben")
     assert world.run(20000, lambda: len(world.exits) == 4)
     assert [job.cluster for job in world.exits][1:] == [*wide, narrow]
+
+
+def test_a_short_jobs_claim_does_not_take_a_worse_job_ahead_of_a_better_one():
+    world = World(machines=["NUM_CPUS = 1"])
+    world.ask(SCHEDD, wire.SwitchQueue(paused=True))
+    world.submit(2, JobPrio=[9, 0], Seconds=1e-4)
+    world.submit(JobPrio=5, RequestMemory=256, Seconds=1e-4)
+    # The negotiator hears of everything late.
+    send = world.send
+    world.send = lambda sender, to, message: world.at(
+        world.now + (to == NEGOTIATOR), lambda: send(sender, to, message)
+    )
+    world.ask(SCHEDD, wire.SwitchQueue(paused=False))
+    world.run(20)
+    assert [str(job) for _, job in world.starts] == ["1.0", "2.0", "1.1"]
 
 
 def with_unlike_gpus(config=""):

@@ -19,6 +19,10 @@ from roost.negotiator.core.model import Kind, Request, Slot
 from roost.negotiator.core.pool import Pool
 from roost.negotiator.core.reservations import choose_seats
 
+_RUNTIMES = {
+    **dict.fromkeys(("hassif", "hassingularity", "hassandboximage"), "Apptainer"),
+    **dict.fromkeys(("hasdocker", "hasdockerurl", "hascontainer"), "a container runtime for this image"),
+}
 _UNITS = {"memory": " MB", "disk": " KB"}
 _STEPS_TO_EXPLAIN = 1_000_000
 POSTPONED = "Its owner's expressions take too much work to match at once, so it waits its turn to be judged."
@@ -87,6 +91,8 @@ def _nearest(pool: Pool, request: Request, clause: Expr, slots: list[Slot]) -> s
     if (compared := comparison(clause)) is None:
         read = Reach(request.ad, [clause]).other
         lacking = sorted(key for key in read if all(slot.ad.lookup(key) is None for slot in slots))
+        if runtimes := sorted({_RUNTIMES[key] for key in lacking if key in _RUNTIMES}):
+            return f": no worker has {' or '.join(runtimes)}"
         return f": none has the attribute {' or '.join(lacking)}" if lacking else ""
     offered, operator, wanted = compared
     at_least = operator in (">", ">=")

@@ -93,7 +93,7 @@ class Dispatcher:
     def reuse_claims(self) -> None:
         now = self._books.now
         for claim in list(self._claims.idle.values()):
-            usable = self.dispatching and now < claim.reusable_until
+            usable = self.dispatching and now < claim.reusable_until and not self._is_outranked(claim)
             if usable and (job := self._next_job(claim.shape)):
                 del self._claims.idle[claim.terms.id]
                 self._start(job, [claim], borrowed=False)
@@ -135,6 +135,20 @@ class Dispatcher:
             wanted = job and job.result and job.result.attempt == attempt
             if not wanted and not reports.current_run(job, attempt, machine):
                 self._books.orders.to[machine].discarded.append(attempt)
+
+    def _is_outranked(self, claim: HeldClaim) -> bool:
+        """Its next job is worse than its last, and the owner has a better one that asks for something else.
+
+        The negotiator would recall the claim, but a short job can end before it hears.
+        """
+        shape = claim.shape
+        if not shape.lines or (best := max(shape.lines)) >= claim.priority:
+            return False
+        return any(
+            other.described.owner == shape.described.owner and not other.verdict and max(other.lines) > best
+            for other in self._books.waiting.shapes.values()
+            if other.lines
+        )
 
     def _named(self, ids: list[int]) -> list[HeldClaim]:
         self._claims.changed.update(ids)
