@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -40,6 +41,7 @@ _STEADY_SECONDS = 2.0
 _LONGEST_PAUSE_SECONDS = 30.0
 _FAILURES_BEFORE_GIVING_WORD = 3
 _MAX_LOG_BYTES = 20 << 20
+_ROTATE_SECONDS = 60
 _PR_SET_PDEATHSIG = 1
 
 log = structlog.get_logger()
@@ -67,6 +69,7 @@ class Child(ABC):
                     self.process = self._spawn(output)
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._attend)
+                    tasks.start_soon(self._rotate_log)
                     code = await _exit_code(self.process)
                     tasks.cancel_scope.cancel()
                 was_ready, cause = self.ready, f"exited with code {code}"
@@ -110,13 +113,20 @@ class Child(ABC):
         self.ready, self.failure = True, ""
         self._changed()
 
+    async def _rotate_log(self) -> None:
+        """By copying, since the process and its descendants hold the file open."""
+        while self.log_file:
+            with suppress(OSError):
+                if self.log_file.stat().st_size > _MAX_LOG_BYTES:
+                    shutil.copyfile(self.log_file, f"{self.log_file}.old")
+                    os.truncate(self.log_file, 0)
+            await anyio.sleep(_ROTATE_SECONDS)
+
     @contextmanager
     def _open_log(self) -> Iterator[IO[bytes] | None]:
         if self.log_file is None:
             yield None
             return
-        if self.log_file.exists() and self.log_file.stat().st_size > _MAX_LOG_BYTES:
-            self.log_file.replace(f"{self.log_file}.old")
         with self.log_file.open("ab") as file:
             yield file
 

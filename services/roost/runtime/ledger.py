@@ -93,8 +93,13 @@ class Ledger(Generic[State]):
                 # Our copies of the sockets would hide the daemon's death from its peers.
                 os.closerange(3, os.sysconf("SC_OPEN_MAX"))
                 os.nice(10)
-                self._snapshots.write(sequence, self._encode(self.state))
+                body = self._encode(self.state)
+                # The journal is purged on the strength of it, so it must be known to open.
+                reopened = msgspec.msgpack.decode(body, type=self._kind)  # noqa: F841 - freeing it takes long
+                self._snapshots.write(sequence, body)
                 code = 0
+            except (OSError, msgspec.MsgspecError) as error:
+                log.error("could not write a snapshot, so the journal is kept", cause=str(error))
             finally:
                 os._exit(code)
         self._writing, self._backlog_bytes = (pid, sequence), 0
@@ -107,7 +112,7 @@ class Ledger(Generic[State]):
             return
         (_, sequence), self._writing = self._writing, None
         if status != 0:
-            log.error("could not write a snapshot; is the disk full?", status=status)
+            log.error("the snapshot failed", status=status)
             return
         # The one before, and the journal from there on, stay in case this one is ever damaged.
         previous, self._snapshot_sequence = self._snapshot_sequence, sequence

@@ -128,3 +128,12 @@ async def test_snapshots_let_the_journal_be_purged_and_lose_nothing(daemon, monk
     assert recovered.seen == list(range(20))
     with pytest.raises(RoostError, match="lacks entry 1"):
         await opened(daemon)
+
+
+async def test_a_state_that_would_not_open_again_makes_no_snapshot(daemon):
+    ledger = Ledger(daemon, Sums, int)
+    state = await ledger.open(lambda state, event: state.seen.append(event))
+    state.seen.append("one")
+    await ledger.commit([1])
+    await ledger.close()
+    assert (await Ledger(daemon, Sums, int).open(lambda state, event: state.seen.append(event))).seen == [1]
