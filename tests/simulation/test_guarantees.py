@@ -313,7 +313,8 @@ def test_a_wide_job_starts_under_an_endless_stream_with_the_pool_busy(seed, prio
     assert not world.evicted
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+# In 49, a small reservation is always held on the machine whose GPUs the job wants.
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 49}))
 def test_no_mix_of_endless_streams_starves_a_wide_job(seed):
     random = Random(seed)
     machines = ["NUM_CPUS = 8\nMACHINE_RESOURCE_GPUs = 4"] * random.randint(1, 2)

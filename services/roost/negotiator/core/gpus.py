@@ -4,9 +4,9 @@ from roost.negotiator.core.attention import Attention
 from roost.negotiator.core.draft import Draft
 from roost.negotiator.core.grounds import Newcomer
 from roost.negotiator.core.limits import is_limited
-from roost.negotiator.core.model import CPUS, GPUS, Kind, Seat, Slot
+from roost.negotiator.core.model import CPUS, GPUS, Fit, Kind, Seat, Slot
 from roost.negotiator.core.pool import Pool
-from roost.negotiator.core.room import available, free_devices, is_usable
+from roost.negotiator.core.room import Room, available, beside_reservation, free_devices, is_usable
 from roost.negotiator.core.seating import start_at
 
 
@@ -16,7 +16,7 @@ def find_wanted(pool: Pool, attention: Attention) -> None:
         [k for k in pool.waiting.values() if _asks_for_gpus(k) and not is_limited(pool, k)] if slots else []
     )
     for slot in slots:
-        idle = slot in pool.with_idle_gpus and not slot.reservation and is_usable(pool, slot)
+        idle = slot in pool.with_idle_gpus and is_usable(pool, slot)
         wanted = idle and any(_lacks_only_kept_cores(pool, kind, slot) for kind in kinds)
         if wanted != (slot in pool.gpus_wanted):
             pool.gpus_wanted.update({slot: None}) if wanted else pool.gpus_wanted.pop(slot)
@@ -30,12 +30,19 @@ def take_back_cores(draft: Draft, newcomer: Newcomer) -> bool:
         if fit and GPUS in fit.need and slot.free(CPUS) < fit.need[CPUS]:
             # With more than that paused, someone else has first call on the cores.
             kept = slot.total[GPUS] * pool.settings.cores_per_idle_gpu
-            promised = slot.reservation or any(slot.earmarked.values())
+            promised = _is_reserved_against(kind, slot, fit) or any(slot.earmarked.values())
             unclaimed = not promised and sum(claim.cores for claim in slot.paused.values()) < kept
             if unclaimed and start_at(draft, newcomer, [Seat(slot, fit)]):
                 draft.depends_on(kind, newcomer.priority)
                 return True
     return False
+
+
+def _is_reserved_against(kind: Kind, slot: Slot, fit: Fit) -> bool:
+    """A job with a reservation of its own is started through that."""
+    if (reservation := slot.reservation) is None:
+        return False
+    return reservation.kind is kind or beside_reservation(slot, reservation, fit.need) is not Room.OWN
 
 
 def _asks_for_gpus(kind: Kind) -> bool:
@@ -45,6 +52,8 @@ def _asks_for_gpus(kind: Kind) -> bool:
 def _lacks_only_kept_cores(pool: Pool, kind: Kind, slot: Slot) -> bool:
     fit = pool.matcher.fit(kind.requests[0], slot)
     if not fit or GPUS not in fit.need or fit.need[CPUS] > slot.free(GPUS) * pool.settings.cores_per_idle_gpu:
+        return False
+    if _is_reserved_against(kind, slot, fit):
         return False
     if fit.devices and len(free_devices(kind, slot, fit)) < fit.need[GPUS]:
         return False
