@@ -259,7 +259,8 @@ def run_trial(seed, folder):
             daemon.close()
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+# In these a job is suspended before its process has begun, and its machine is then drained.
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 97, 155}))
 def test_the_guarantees_hold_under_faults(seed, tmp_path):
     run_trial(seed, tmp_path)
 

@@ -226,6 +226,8 @@ def test_a_running_job_can_be_read_and_visited(sh):
     until(lambda: sh(f"condor_tail -auto-retry -stderr {job}.0 note") == "one\noops\n42\n")
     assert sh(f"condor_tail -no-stdout -maxbytes 2 {job} note") == "2\n"
     assert sh.run(f"condor_ssh_to_job {job}.0 cat -u note - '; exit 3'", 3, input="in").stdout == "42\nin"
-    follow = f"condor_tail -f {job} | (head -c4; : | condor_ssh_to_job {job}.0.0 touch stop; cat)"
+    # This ends the job, and so perhaps the shell before it has reported its exit.
+    stop = f"condor_ssh_to_job {job}.0.0 touch stop 2>/dev/null"
+    follow = f"condor_tail -f {job} | (head -c4; : | {stop}; cat)"
     assert sh(follow) == "one\ntwo\n"
     assert sh.run("condor_submit -i request_cpus=2", input="echo $OMP_NUM_THREADS").stdout == "2\n"

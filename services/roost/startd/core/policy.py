@@ -3,6 +3,7 @@
 import math
 
 from roost.startd.core import ads
+from roost.startd.core.admission import closure
 from roost.startd.core.state import Attempt, Machine
 from roost.startd.core.steering import steer
 from roost.wire.jobs import Eviction, Haste, HoldCode, VacateCode
@@ -60,6 +61,10 @@ def _closing(machine: Machine, attempt: Attempt, now: float) -> Eviction | None:
     standing, haste = machine.standing, machine.haste
     if haste and now >= graceful_deadline(machine):
         haste = Haste.FAST
+    unstarted = attempt.progress.stopped and not (attempt.progress.launch or attempt.start.kept)
+    if unstarted and (closed := closure(machine, attempt.claim.terms.slot)):
+        # It was stopped before its process began, so it has no work to lose, and must not begin later.
+        return Eviction(Haste.FAST, closed.reason, closed.code)
     late = standing.vacate_at is not None and now >= standing.vacate_at and not attempt.claim.is_local
     if late and (haste is None or haste < Haste.SOFT):
         return Eviction(Haste.SOFT, f"the deadline for draining {machine.name} has passed", VacateCode.DRAIN)
