@@ -4,7 +4,7 @@ test *ARGUMENTS:
 
 # Hosts in namespaces, containers, browsers and other projects' clients. Most need root; .ci/setup.d installs the rest.
 test-slow *ARGUMENTS:
-    ./run pytest -m slow {{ARGUMENTS}}
+    ./run pytest -m slow --numprocesses=0 {{ARGUMENTS}}
 
 lint:
     ./run ruff check .

@@ -28,7 +28,9 @@ def fill(pool):
     pool.write("node.sub", "executable = /bin/true\nqueue\n")
     pool.write("held.sub", "executable = /bin/true\nhold = true\nqueue\n")
     pool.write("done.dag", "JOB a node.sub\nJOB b node.sub\nPARENT a CHILD b\n")
-    pool.write("live.dag", "JOB a node.sub\nJOB b held.sub\nJOB c node.sub\nPARENT a CHILD b\nPARENT b CHILD c\n")
+    pool.write(
+        "live.dag", "JOB a node.sub\nJOB b held.sub\nJOB c node.sub\nPARENT a CHILD b\nPARENT b CHILD c\n"
+    )
     pool.roost("dag", "submit", "--wait", "done.dag")
     pool.roost("dag", "submit", "live.dag")
     until(lambda: pool.sdk.jobs(constraint='DAGNodeName == "b" && JobStatus == 5'))

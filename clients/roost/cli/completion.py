@@ -88,7 +88,9 @@ def candidates(before: list[str], word: str) -> dict[str, str]:
             continue
         elif positionals[0].nargs == REMAINDER:
             return {}
-        elif earlier in (positionals[0].choices or ()) and _is_action(parser, inner := _parser_of([*path, earlier])):
+        elif earlier in (positionals[0].choices or ()) and _is_action(
+            parser, inner := _parser_of([*path, earlier])
+        ):
             assert inner is not None
             path, parser, positionals = [*path, earlier], inner, _positionals(inner)
         elif positionals[0].nargs in (None, OPTIONAL):
