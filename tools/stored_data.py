@@ -6,6 +6,7 @@ Run it once for each release that changes a stored format, and never replace a r
 """
 
 import json
+import os
 import shutil
 import sys
 import tarfile
@@ -13,6 +14,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from roost.master.program import find_nats_server
 from tests.pools import RealPool, free_port, until
 from tests.stored.contents import described
 
@@ -49,6 +51,10 @@ def fill(pool):
 
 
 def main():
+    # A DAG's ad keeps some of its submitter's variables.
+    server = str(find_nats_server(print))
+    os.environ.clear()
+    os.environ.update(PATH="/usr/bin:/bin", LANG="C.UTF-8", ROOST_NATS_SERVER=server)
     pool = RealPool(FOLDER)
     try:
         fill(pool)
