@@ -259,8 +259,9 @@ def run_trial(seed, folder):
             daemon.close()
 
 
-# In these a job is suspended before its process has begun, and its machine is then drained.
-@pytest.mark.parametrize("seed", sorted({*SEEDS, 97, 155}))
+# In 97 and 155 a job is suspended before its process has begun, and its machine is then drained. In 1834 and
+# 2352 dagman's clock is set back.
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 97, 155, 1834, 2352}))
 def test_the_guarantees_hold_under_faults(seed, tmp_path):
     run_trial(seed, tmp_path)
 

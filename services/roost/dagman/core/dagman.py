@@ -59,7 +59,7 @@ class Dagman:
         self._restate()
 
     def handle(self, envelope: Envelope, now: float) -> None:
-        self._desk.now = now
+        self._read_clock(now)
         sender, message, reply_to = envelope
         match message:
             case ClusterStates(states):
@@ -92,7 +92,7 @@ class Dagman:
         Unless `flush` is set, events that a crash could safely lose wait for the next that it could not.
         """
         desk = self._desk
-        desk.now = now
+        self._read_clock(now)
         while self._alarms and self._alarms[0][0] <= now:
             at, number = heappop(self._alarms)
             if self._alarm_of.get(number) == at:
@@ -116,6 +116,17 @@ class Dagman:
 
     def due_at(self) -> float | None:
         return 0.0 if self._due else self._alarms[0][0] if self._alarms else None
+
+    def _read_clock(self, now: float) -> None:
+        """When it has been set back, what was due shortly must not wait for it to catch up."""
+        back, self._desk.now = self._desk.now - now, now
+        if back > 0:
+            self._shadows.set_back(back)
+            self._halts = [(reply_to, deadline - back) for reply_to, deadline in self._halts]
+            for run in self.runs.values():
+                run.next_submit_at -= back
+                self._reporters[run.id].set_back(back)
+            self._due |= self.runs
 
     def _take_orders(self, orders: Orders) -> None:
         desk, known = self._desk, self.state.by_id

@@ -38,6 +38,10 @@ class Shadows:
         for shadow in self._shadows.values():
             shadow.briefed, shadow.call_at = None, 0.0
 
+    def set_back(self, seconds: float) -> None:
+        for shadow in self._shadows.values():
+            shadow.call_at -= seconds
+
     def present(self, address: Address, briefed: list[int], now: float) -> list[Run]:
         """Returns the runs that have something to send."""
         shadow = self._shadows[address]

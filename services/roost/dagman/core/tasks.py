@@ -63,6 +63,10 @@ class Reporter:
         self._files_stale = True
         self._published: Attributes = {}
 
+    def set_back(self, seconds: float) -> None:
+        self._report_at -= seconds
+        self._files_at -= seconds
+
     def due_at(self) -> float | None:
         run = self._run
         if run.changed or not self._published:
