@@ -7,7 +7,6 @@ stand-ins: each worker has one job, which ends when its machine's ad says that t
 """
 
 import argparse
-import asyncio
 import json
 import multiprocessing
 import os
@@ -20,19 +19,13 @@ import threading
 import time
 from pathlib import Path
 
-import msgspec
 import structlog
-import uvloop
+from simulated import run_startds
 
-from roost.formats.config import load_config
 from roost.formats.home import Home
-from roost.formats.settings.machine import read_machine_settings
-from roost.runtime.daemon import Daemon
 from roost.startd.core.state import Begin, Tell
-from roost.startd.service import ACCEPTS, serve
 from roost.wire.execution import Launch
 from roost.wire.jobs import End, Ending, Usage
-from roost.wire.logins import Credentials
 from roost.wire.starter import Describe, Progress
 
 ROOST = str(Path(sys.executable).with_name("roost"))
@@ -76,19 +69,7 @@ def run_workers(home, names):
         "StandIn": "true",
         "STARTD_ATTRS": "StandIn",
     }
-    settings = read_machine_settings(load_config(None, overrides=overrides, environ={}))
-
-    async def work(name):
-        credentials = msgspec.json.decode(
-            (home.data("startd", name) / "credentials.json").read_bytes(), type=Credentials
-        )
-        daemon = Daemon(credentials, home, settings, ACCEPTS, lambda message: None)
-        await daemon.run(lambda daemon: serve(daemon, StandInStarters))
-
-    async def main():
-        await asyncio.gather(*map(work, names))
-
-    uvloop.run(main())
+    run_startds(home, names, overrides, StandInStarters)
 
 
 def roost(*arguments):

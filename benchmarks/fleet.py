@@ -7,23 +7,15 @@ stand-ins, whose jobs never end. All share this host's cores, so each daemon's C
 """
 
 import argparse
-import asyncio
 import multiprocessing
 import resource
 import time
 
-import msgspec
 import psutil
 import structlog
-import uvloop
 from drain import StandInStarters
+from simulated import run_startds
 from temporary import cpu_seconds, daemon, roost, temporary_pool, timed, until
-
-from roost.formats.config import load_config
-from roost.formats.settings.machine import read_machine_settings
-from roost.runtime.daemon import Daemon
-from roost.startd.service import ACCEPTS, serve
-from roost.wire.logins import Credentials
 
 PATIENCE_SECONDS = 900
 
@@ -37,22 +29,7 @@ def run_workers(home, names, cores):
         "StandIn": "true",
         "STARTD_ATTRS": "StandIn",
     }
-    values |= dict.fromkeys(("DOCKER", "PODMAN", "SINGULARITY"), "")
-    settings = read_machine_settings(
-        load_config(None, overrides={k: str(v) for k, v in values.items()}, environ={})
-    )
-
-    async def work(name):
-        credentials = msgspec.json.decode(
-            (home.data("startd", name) / "credentials.json").read_bytes(), type=Credentials
-        )
-        worker = Daemon(credentials, home, settings, ACCEPTS, lambda message: None)
-        await worker.run(lambda worker: serve(worker, StandInStarters))
-
-    async def main():
-        await asyncio.gather(*map(work, names))
-
-    uvloop.run(main())
+    run_startds(home, names, values, StandInStarters)
 
 
 def measure(pool, hosts, workers, jobs):
