@@ -286,11 +286,26 @@ MUTATIONS = {
 }
 
 
+def complaint_of(seed, folder):
+    folder.mkdir(exist_ok=True)
+    try:
+        run_trial(seed, folder)
+    except AssertionError as error:
+        return str(error).splitlines()[0]
+    return None
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("broken", MUTATIONS)
 def test_the_simulation_notices_a_broken_guard(broken, monkeypatch, tmp_path):
-    *mutation, complaint = MUTATIONS[broken]
-    mutate(monkeypatch, *mutation)
-    with pytest.raises(AssertionError, match=complaint):
-        for seed in range(300):
-            run_trial(seed, tmp_path)
+    """One guard may uphold several guarantees, so this goes on until the named one fails."""
+    *mutation, expected = MUTATIONS[broken]
+    for seed in range(1000):
+        with monkeypatch.context() as patch:
+            mutate(patch, *mutation)
+            complaint = complaint_of(seed, tmp_path / "broken")
+        if complaint:
+            assert complaint_of(seed, tmp_path / "whole") is None, "it fails with the guard in place too"
+            if expected in complaint:
+                return
+    pytest.fail(f"no seed complained of {expected!r}")
