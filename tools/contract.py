@@ -61,7 +61,7 @@ REPLIES: dict[Any, Any] = {
     workflows.ListNodes: workflows.NodePage,
     workflows.ListEdges: workflows.Edges,
     workflows.ExplainDag: workflows.Explanation,
-    workflows.HaltDag: Done,
+    workflows.HaltDag: queue.Controlled,
     workflows.RerunNodes: workflows.Rerunning,
     visits.Visit: visits.Reaction,
 }

@@ -67,6 +67,12 @@ class KeepBack(Message, frozen=True):
 
     clusters: list[int]
     kept: bool
+    # If set, a `KeptBack` with it follows the commit.
+    receipt: str = ""
+
+
+class KeptBack(Message, frozen=True):
+    receipt: str
 
 
 class ReserveClusters(Message, frozen=True):

@@ -38,6 +38,7 @@ from roost.wire.tracking import (
     AnnotateWorkflows,
     EachAnswered,
     KeepBack,
+    KeptBack,
     ReserveClusters,
     SubmitEach,
 )
@@ -114,6 +115,7 @@ class Schedd:
                 self.books.record(events.WorkflowsAnnotated(now, known))
             case KeepBack():
                 self.books.record_all(keep_back(self.queue, message, now))
+                self._outgoing += [Outgoing(DAGMAN, KeptBack(message.receipt))] if message.receipt else []
             case Subscribe():
                 self.books.reshape(message.job_attributes)
                 self._feed.subscribe(message.session)
