@@ -1,9 +1,12 @@
 """The files through which other programs steer and follow a DAG."""
 
+import os
+import signal
+
 import pytest
 
 from tests.pools import logged_events, until
-from tests.scenarios.test_dags import prepare, submit
+from tests.scenarios.test_dags import prepare, submit, until_queued
 
 
 @pytest.fixture
@@ -46,3 +49,29 @@ def test_the_log_of_nodes_has_the_end_of_each_post_script_under_its_nodes_id(dag
         by_job[job] += [number] * (number != 6)
     assert list(by_job.values()) == [[0, 1, 5, 16]] * 2
     assert "(return value 1)\n    DAG Node: B\n" in log.read_text()
+
+
+def test_the_log_of_a_failed_dag_has_the_lines_that_scripts_search_for(dags):
+    dags.roost("wait", submit(dags, 'JOB A step.sub\nVARS A codes="3"\n', "fails.dag"), code=1)
+    lines = [line[18:] for line in (dags.work / "fails.dag.dagman.out").read_text().splitlines()]
+    assert {"Dag contains 1 total jobs", "ERROR: the following job(s) failed:", "      Node Name: A"} < {
+        *lines
+    }
+    assert "Writing Rescue DAG to fails.dag.rescue001..." in lines and "All jobs Completed!" not in lines
+
+
+@pytest.mark.slow
+def test_a_halt_that_the_schedd_has_not_confirmed_fails_and_applies_when_it_returns(dags):
+    dags.write("never.sub", "executable = /bin/true\nrequirements = false\nqueue\n")
+    dag = submit(dags, "JOB A never.sub\n", "silent.dag")
+    cluster = until_queued(dags, dag, "A")
+    schedd = dags.daemon("schedd")
+    os.kill(schedd, signal.SIGSTOP)
+    try:
+        halt = dags.roost("dag", "halt", dag, code=1)
+    finally:
+        os.kill(schedd, signal.SIGCONT)
+    assert "no answer from the schedd" in halt.stderr and not halt.stdout
+    until(lambda: "halted" in dags.why(cluster))
+    assert dags.json("dag", "halt", dag) == {"changed": 0, "silent": []}
+    dags.roost("rm", dag)

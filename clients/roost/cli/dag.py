@@ -1,8 +1,6 @@
 """roost dag"""
 
-import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from roost.cli.options import parser_for, whole_number
@@ -38,16 +36,13 @@ def dag_command(arguments: list[str]) -> int:
         own = actions.add_parser(name, help=about, description=about, allow_abbrev=False)
         own.add_argument("--json", action="store_true", dest="as_json", help="print JSON")
         if name in ("submit", "check"):
-            own.add_argument("files", nargs="+", metavar="FILE", help="several make one workflow")
-            own.add_argument(
-                "--use-dag-dir", action="store_true", help="start each file's paths from its folder"
-            )
+            _add_reading_options(own)
         elif name != "status":
             own.add_argument("ids", nargs=1 if name == "rerun" else "+", metavar="ID")
         return own
 
     _add_submit_options(action("submit", "queue a DAG, going on from its rescue file if it has one"))
-    action("check", "report a DAG's mistakes and cycles; needs no pool")
+    action("check", "read a DAG and its rescue file as submit would, and report mistakes; needs no pool")
     status = action("status", "show DAGs as a tree, with their progress")
     status.add_argument("ids", nargs="*", metavar="ID", help="show its nodes too")
     status.add_argument("--all", action="store_true", help="finished DAGs too")
@@ -71,10 +66,21 @@ def dag_command(arguments: list[str]) -> int:
     return with_pool(lambda pool: work(pool, options), start=options.action == "submit")
 
 
+def _add_reading_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="several make one workflow")
+    add("--use-dag-dir", action="store_true", help="start each file's paths from its folder")
+    add("--force", "-force", "-f", action="store_true", help="start afresh, whatever rescue files there are")
+    add(
+        "--rescue-from", type=whole_number(1, 999), default=0, metavar="N", help="go on from this rescue file"
+    )
+    add("--load-save", default="", metavar="FILE", help="go on from this save point")
+    add("--config", dest="config_file", default="", metavar="FILE", help="DAGMAN_ settings for this DAG")
+
+
 def _add_submit_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--wait", action="store_true", help="wait for the DAG, and fail if it does")
-    add("--force", "-force", "-f", action="store_true", help="start afresh, whatever rescue files there are")
     for word, what in _THROTTLES.items():
         add(
             f"--max-{word}",
@@ -84,11 +90,6 @@ def _add_submit_options(parser: ArgumentParser) -> None:
             help=f"at most N {what}; 0 is any",
         )
     add("--priority", type=int, metavar="N", help="added to each node's priority")
-    add(
-        "--rescue-from", type=whole_number(1, 999), default=0, metavar="N", help="go on from this rescue file"
-    )
-    add("--load-save", default="", metavar="FILE", help="go on from this save point")
-    add("--config", dest="config_file", default="", metavar="FILE", help="DAGMAN_ settings for this DAG")
     add("--always-run-post", action="store_const", const=True, help="run POST even after a failed PRE")
     add("--batch-name", default="", metavar="NAME", help="the name under which its jobs are listed")
     add("--import-env", action="store_true", help="give scripts and nodes all of your environment")
@@ -112,10 +113,10 @@ def _dag_options(options: Namespace) -> dict[str, Any]:
 
 
 def _check(options: Namespace) -> int:
-    from roost.formats.dag import Graph, Options, missing_files, read_dag
+    from roost.client.dags import read_for_submission
+    from roost.formats.dag import Graph
 
-    dag, warnings = read_dag(options.files, Path.cwd(), Options(**_dag_options(options)), environ=os.environ)
-    warnings += missing_files(dag)
+    dag, warnings = read_for_submission(Home.locate(), options.files, _dag_options(options))
     nodes, edges = len(dag.nodes), Graph(dag).count_edges()
     if options.json:
         print_json({"nodes": nodes, "edges": edges, "warnings": warnings})
@@ -170,17 +171,20 @@ async def _started(
 
 
 async def _halt(pool: "AsyncPool", options: Namespace) -> int:
+    from roost.cli.control import report_silence
     from roost.client.dags import halt_dag, resume_dag
 
-    halting = options.action == "halt"
+    halting, changed, silent = options.action == "halt", 0, set[str]()
     for name in options.ids:
-        await (halt_dag if halting else resume_dag)(pool, name)
-        if not options.json:
+        result = await (halt_dag if halting else resume_dag)(pool, name)
+        changed, silent = changed + result.changed, silent.union(result.silent_machines)
+        if not (options.json or result.silent_machines):
             print(
                 f"Halted DAG {name}: its running nodes finish, and no more start."
                 if halting
                 else f"Resumed DAG {name}."
             )
     if options.json:
-        print_json({"changed": len(options.ids)})
-    return 0
+        print_json({"changed": changed, "silent": sorted(silent)})
+    report_silence(sorted(silent))
+    return int(bool(silent))

@@ -15,7 +15,7 @@ from roost.wire import queue
 from roost.wire import workflows as wire
 from roost.wire.addresses import DAGMAN, SCHEDD
 from roost.wire.errors import RefusedError
-from roost.wire.message import Done, Message
+from roost.wire.message import Message
 
 if TYPE_CHECKING:
     from roost.client.builder import DagBuilder
@@ -120,14 +120,17 @@ async def why_dag(pool: "AsyncPool", id: OneId, node: str | None = None) -> list
     return [*found.sentences, *(sentence for story in stories for sentence in story.sentences)]
 
 
-async def halt_dag(pool: "AsyncPool", id: OneId) -> None:
-    """Running nodes finish and no more start, in its sub-DAGs too."""
-    await _ask(pool, wire.HaltDag(target(id).cluster), Done)
+async def halt_dag(pool: "AsyncPool", id: OneId) -> queue.Controlled:
+    """Running nodes finish and no more start, in its sub-DAGs too.
+
+    A node may yet start if `silent_machines` names a daemon that did not confirm it within 5 seconds.
+    """
+    return await _ask(pool, wire.HaltDag(target(id).cluster), queue.Controlled)
 
 
-async def resume_dag(pool: "AsyncPool", id: OneId) -> None:
+async def resume_dag(pool: "AsyncPool", id: OneId) -> queue.Controlled:
     """Undoes `halt_dag`."""
-    await _ask(pool, wire.HaltDag(target(id).cluster, halted=False), Done)
+    return await _ask(pool, wire.HaltDag(target(id).cluster, halted=False), queue.Controlled)
 
 
 async def rerun_dag(pool: "AsyncPool", id: OneId, nodes: str | Iterable[str]) -> Rerun:

@@ -29,6 +29,8 @@ class Action(IntEnum):
 
 
 QUEUEING = (Action.PRE, Action.JOB, Action.POST, Action.HOLD)
+# What a halt keeps back.
+STARTING = (Action.PRE, Action.JOB)
 
 
 class Loaded(Record, frozen=True):

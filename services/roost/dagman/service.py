@@ -15,11 +15,11 @@ from roost.wire.bus import Envelope
 from roost.wire.execution import Orders, RollCall
 from roost.wire.host import Ready, Stop
 from roost.wire.steps import Answers, HaltFiles, ShadowPresent
-from roost.wire.tracking import ClusterStates
+from roost.wire.tracking import ClusterStates, KeptBack
 from roost.wire.workflows import DagRequest
 
 ACCEPTS = {
-    Role.SCHEDD: Orders | RollCall | ClusterStates,
+    Role.SCHEDD: Orders | RollCall | ClusterStates | KeptBack,
     Role.SHADOW: Answers | HaltFiles | ShadowPresent,
     Role.USER: DagRequest,
     Role.ADMIN: DagRequest,

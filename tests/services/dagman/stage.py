@@ -27,7 +27,8 @@ class Stage:
         self.dags, self.exit_codes, self.clusters, self.tasks = {}, {}, {}, {}
         # Each cluster that was ever queued, as "node" or "node.PRE", in order.
         self.started = {}
-        self.shadow_away = False
+        self.shadow_away = self.schedd_away = False
+        self.kept_back = set()
         self.restart()
 
     def restart(self):
@@ -61,7 +62,8 @@ class Stage:
             if isinstance(to, str):
                 self.replies.append(message)
             elif to == SCHEDD:
-                self._as_schedd(message)
+                if not self.schedd_away:
+                    self._as_schedd(message)
             elif not self.shadow_away:
                 self._as_shadow(message)
 
@@ -107,6 +109,9 @@ class Stage:
                 self.mail.append(
                     Envelope(SCHEDD, tracking.ClusterStates([*map(self.clusters.get, clusters)]))
                 )
+            case tracking.KeepBack(clusters, kept, receipt):
+                self.kept_back = self.kept_back | {*clusters} if kept else self.kept_back - {*clusters}
+                self.mail += [Envelope(SCHEDD, tracking.KeptBack(receipt))] if receipt else []
             case RemoveJobs(selection):
                 for cluster, _ in selection.targets:
                     if not (old := self.clusters[cluster]).done:

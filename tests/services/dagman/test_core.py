@@ -7,11 +7,12 @@ from msgspec.structs import replace
 from roost.wire import workflows as wire
 from roost.wire.addresses import SCHEDD, Address, Role
 from roost.wire.bus import Envelope
-from roost.wire.execution import Orders, Wish
+from roost.wire.execution import Orders, RollCall, Wish
 from roost.wire.jobs import AttemptId, Eviction, Haste
-from roost.wire.message import Done, Refusal
+from roost.wire.message import Refusal
+from roost.wire.queue import Controlled
 from roost.wire.steps import Answer, Answers, HaltFiles, Loaded
-from tests.services.dagman.stage import SHADOW, Stage
+from tests.services.dagman.stage import ALICE, SHADOW, Stage
 
 
 @pytest.fixture
@@ -162,12 +163,65 @@ def test_steps_wait_for_an_absent_shadow_and_do_not_slip_past_a_halt(stage):
     stage.mail.append(Envelope(Address(Role.USER, "alice"), wire.HaltDag(1), "reply"))
     for _ in range(3):
         stage.settle(6)
-    assert stage.replies.pop() == Done() and "waits for the shadow of alice" in stage.why()
+    assert stage.replies.pop() == Controlled(1, silent_machines=["the shadow of alice"])
+    assert "waits for the shadow of alice" in stage.why()
     stage.shadow_away = False
     stage.settle(6)
     assert stage.states()["B"] == "ready" and not stage.queued
     stage.ask(wire.HaltDag(1, halted=False))
     assert stage.queued == ["B"]
+
+
+def test_a_halt_succeeds_only_once_the_schedd_keeps_queued_nodes_back(stage):
+    stage.submit(jobs("A"))
+    stage.schedd_away = True
+    stage.mail.append(Envelope(ALICE, wire.HaltDag(1), "reply"))
+    stage.settle()
+    stage.settle(6)
+    assert stage.replies == [Controlled(1, silent_machines=["the schedd"])]
+    stage.mail.append(Envelope(ALICE, wire.HaltDag(1), "again"))
+    stage.settle()
+    assert not stage.replies[1:]
+    stage.schedd_away = False
+    stage.mail.append(Envelope(SCHEDD, RollCall()))
+    stage.settle()
+    assert stage.replies[1:] == [Controlled(0)] and stage.kept_back == {100}
+
+
+def test_of_halts_and_resumptions_that_arrive_together_the_last_counts(stage):
+    stage.submit(jobs("A"))
+    stage.mail += [Envelope(ALICE, wire.HaltDag(1, halted), "reply") for halted in (True, False, True)]
+    stage.turn()
+    assert stage.kept_back == {100}
+    stage.mail += [Envelope(ALICE, wire.HaltDag(1, halted), "reply") for halted in (False, True, False)]
+    stage.settle()
+    assert not stage.kept_back
+
+
+def test_a_halt_does_not_wait_for_another_halted_dag(stage):
+    stage.submit(jobs("A"))
+    stage.submit(jobs("BC") + "PARENT B CHILD C")
+    stage.shadow_away = True
+    stage.finish("B")
+    stage.mail.append(Envelope(ALICE, wire.HaltDag(2), "other"))
+    assert stage.ask(wire.HaltDag(1)) == Controlled(1) and not stage.replies
+
+
+@pytest.mark.parametrize("restart", ["never", "before", "after"])
+def test_a_clock_that_is_set_back_does_not_delay_a_deferred_script(stage, restart):
+    stage.submit(jobs("A") + "SCRIPT DEFER 7 60 PRE A p")
+    stage.finish("A.PRE", 7)
+    stage.now -= 900
+    if restart == "before":
+        stage.restart()
+    stage.settle()
+    stage.settle(59)
+    if restart == "after":
+        stage.restart()
+    stage.settle()
+    assert not stage.queued and "again in 1" in stage.why("A")
+    stage.settle(1)
+    assert stage.queued == ["A.PRE"]
 
 
 def test_rerun_revives_futile_nodes_once_for_each_key(stage):

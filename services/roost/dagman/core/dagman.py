@@ -1,10 +1,12 @@
 """Dagman as a machine with no I/O: messages and the time go in, events and messages come out."""
 
 import os.path
+from collections.abc import Iterator
 from heapq import heappop, heappush
 
 from roost.dagman.core import advancing, events, results, views
 from roost.dagman.core.desk import Desk
+from roost.dagman.core.halts import Halts
 from roost.dagman.core.portrait import file_of
 from roost.dagman.core.rerun import rerun, take_over
 from roost.dagman.core.run import Run
@@ -19,10 +21,9 @@ from roost.wire.bus import Envelope, Outgoing
 from roost.wire.errors import RefusedError
 from roost.wire.execution import AttemptStatus, Launch, Orders, RollCall, Start
 from roost.wire.jobs import End, Ending, Usage
-from roost.wire.machines import CONFIRM_SECONDS
-from roost.wire.message import Done, Message, Refusal
+from roost.wire.message import Message, Refusal
 from roost.wire.steps import Answers, HaltFiles, ShadowPresent
-from roost.wire.tracking import ClusterStates
+from roost.wire.tracking import ClusterStates, KeptBack
 
 # Steps begun in one pass, over all workflows; it bounds how long anything else waits.
 _STEPS_PER_PASS = 1000
@@ -45,7 +46,7 @@ class Dagman:
         # Finished workflows, oldest first, with their weights.
         self._history: dict[int, int] = {}
         self._history_nodes = 0
-        self._halts: list[tuple[str, float]] = []
+        self._halts = Halts(self._halted_with)
         self._replies: list[Outgoing] = []
         self._inventory = False
         for workflow in state.by_id.values():
@@ -73,6 +74,8 @@ class Dagman:
                     self._take_answers(run, message)
             case HaltFiles(present):
                 self._take_halt_files(sender, present)
+            case KeptBack(receipt):
+                self._halts.confirm(receipt)
             case Orders():
                 self._take_orders(message)
             case ShadowPresent(briefed):
@@ -106,8 +109,8 @@ class Dagman:
             self._set_alarm(run)
             if budget < 0:
                 self._due[run.id] = run
-        self._confirm_halts()
-        outgoing += self._shadows.calls(now) + desk.for_schedd(self._inventory) + self._replies
+        outgoing += self._shadows.calls(now) + desk.for_schedd(self._inventory)
+        outgoing += self._halts.messages(now) + self._replies
         self._replies, self._inventory = [], False
         if not (desk.must_commit or flush):
             return [], outgoing
@@ -122,9 +125,9 @@ class Dagman:
         back, self._desk.now = self._desk.now - now, now
         if back > 0:
             self._shadows.set_back(back)
-            self._halts = [(reply_to, deadline - back) for reply_to, deadline in self._halts]
+            self._halts.set_back(back)
             for run in self.runs.values():
-                run.next_submit_at -= back
+                run.set_back(back)
                 self._reporters[run.id].set_back(back)
             self._due |= self.runs
 
@@ -199,6 +202,7 @@ class Dagman:
 
     def _restate(self) -> None:
         self._inventory = True
+        self._halts.ask_again()
         for workflow in self.state.by_id.values():
             if not workflow.acknowledged:
                 self._tell_status(workflow)
@@ -247,35 +251,35 @@ class Dagman:
             raise RefusedError(f"DAG {run.id} is halted by {file_of(workflow)}.halt; remove that file")
         if run.halted and not workflow.halted and not request.halted:
             raise RefusedError(f"DAG {run.id} is halted with a DAG above it, which must be resumed instead")
-        if workflow.halted != request.halted:
+        if changed := workflow.halted != request.halted:
             self._desk.record(events.WorkflowHalted(run.id, caller.account, request.halted))
             run.say(f"The DAG was {'halted' if request.halted else 'resumed'} by {caller.account}")
             self._due[run.id] = run
             for other in self.runs.values():
                 self._spread_halt(other)
-        self._halts.append((reply_to, self._desk.now + CONFIRM_SECONDS))
+        self._halts.expect(reply_to, run.id, changed, self._desk.now)
         return None
 
     def _is_halted(self, workflow: Workflow) -> bool:
         """Removal overrules it, so that the FINAL node runs."""
-        above: Workflow | None = workflow
-        while above and not (above.halted or above.halt_file):
-            above = self.state.by_id.get(above.parent or 0)
-        return above is not None and workflow.wish.eviction is None
+        halted = any(above.halted or above.halt_file for above in self._lineage(workflow))
+        return halted and workflow.wish.eviction is None
+
+    def _halted_with(self, number: int) -> list[Run]:
+        halted = (run for run in self.runs.values() if run.halted)
+        return [run for run in halted if any(above.id == number for above in self._lineage(run.workflow))]
+
+    def _lineage(self, workflow: Workflow | None) -> Iterator[Workflow]:
+        """Itself, and then each above it."""
+        while workflow:
+            yield workflow
+            workflow = self.state.by_id.get(workflow.parent or 0)
 
     def _spread_halt(self, run: Run) -> None:
         if run.halted != self._is_halted(run.workflow):
             self._due[run.id] = run
             run.halted, run.changed = not run.halted, True
             run.keep_back(list(run.workflow.steps.values()))
-
-    def _confirm_halts(self) -> None:
-        """Not before the nodes that were on their way to the queue have been held back there."""
-        if self._halts:
-            waiting = any(run.halted and run.unanswered for run in self.runs.values())
-            late = [halt for halt in self._halts if not waiting or halt[1] <= self._desk.now]
-            self._replies += [Outgoing(reply_to, Done()) for reply_to, _ in late]
-            del self._halts[: len(late)]
 
 
 def _file_of(workflow: Workflow) -> tuple[Address, str]:

@@ -33,7 +33,10 @@ class Desk:
             if self.statuses or inventory
             else None,
             *(RemoveJobs(Selection([*map(Target, ids)]), reason) for reason, ids in self.removals.items()),
-            *(KeepBack(clusters, kept) for kept, clusters in self.kept_back.items() if clusters),
+            *(
+                KeepBack([cluster for cluster, own in self.kept_back.items() if own == kept], kept)
+                for kept in set(self.kept_back.values())
+            ),
             TrackClusters(self.tracked) if self.tracked else None,
         ]
         self._clear()
@@ -43,5 +46,6 @@ class Desk:
         self.statuses: dict[int, AttemptStatus] = {}
         self.annotations: dict[int, Attributes] = {}
         self.removals: defaultdict[str, list[int]] = defaultdict(list)
-        self.kept_back: defaultdict[bool, list[int]] = defaultdict(list)
+        # Only the last word on each cluster counts.
+        self.kept_back: dict[int, bool] = {}
         self.tracked: list[int] = []

@@ -1,5 +1,7 @@
 """A live workflow, and the changes that its other parts make to it."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from roost.dagman.core import events
@@ -7,7 +9,7 @@ from roost.dagman.core.desk import Desk
 from roost.dagman.core.frontier import Frontier, run_of
 from roost.dagman.core.state import WHOLE, Fate, NodeRun, Stage, Step, Verdict, Workflow
 from roost.formats.dag import DagStatus, Graph, NodeState
-from roost.wire.steps import Action, Answer
+from roost.wire.steps import STARTING, Action, Answer
 from roost.wire.tracking import ClusterState
 
 
@@ -30,6 +32,8 @@ class Run:
         self.next_submit_at = 0.0
         self.lines: list[tuple[float, str]] = []
         self.changed = True
+        # The clock may have been set back while dagman was down.
+        self._advance_deferred(lambda state: state.at - desk.now)
         self.read()
 
     def read(self) -> None:
@@ -56,6 +60,12 @@ class Run:
 
     def node(self, node: int) -> NodeRun:
         return run_of(self.workflow, self.dag, node)
+
+    def set_back(self, seconds: float) -> None:
+        """The clock has been, and no wait is to grow by that."""
+        self.next_submit_at -= seconds
+        self._advance_deferred(lambda state: seconds)
+        self.frontier.deferred = [(at - seconds, node) for at, node in self.frontier.deferred]
 
     def say(self, line: str) -> None:
         self.lines.append((self.desk.now, line))
@@ -138,5 +148,11 @@ class Run:
 
     def keep_back(self, steps: list[Step]) -> None:
         """Has the schedd hold back, or let go, the jobs of nodes that have not started."""
-        starting = (step for step in steps if step.action in (Action.PRE, Action.JOB))
-        self.desk.kept_back[self.halted] += [step.cluster for step in starting if step.cluster]
+        starting = (step for step in steps if step.action in STARTING)
+        self.desk.kept_back |= {step.cluster: self.halted for step in starting if step.cluster}
+
+    def _advance_deferred(self, by: Callable[[NodeRun], float]) -> None:
+        for node, state in [entry for entry in self.workflow.nodes.items() if entry[1].not_before]:
+            if (seconds := by(state)) > 0:
+                earlier = replace(state, at=state.at - seconds, not_before=state.not_before - seconds)
+                self.desk.record(events.NodesMoved(self.id, [node], earlier))

@@ -6,7 +6,7 @@ from roost.dagman.core.run import Run
 from roost.dagman.core.state import WHOLE, Workflow
 from roost.formats.dag import DagStatus, NodeReport, NodeState, Outcome, Progress
 from roost.wire.jobs import Attributes
-from roost.wire.steps import Action, Ended, Standing, Task
+from roost.wire.steps import STARTING, Action, Ended, Standing, Task
 
 _REPORT_SECONDS = 1.0
 # A status file takes about a twentieth of the shadow's time at this rate.
@@ -48,7 +48,7 @@ def task_for(run: Run, serial: int) -> Task:
         outcome=Outcome(cluster=_cluster_of(run, node), exit_codes=(None,))
         if action is Action.HOLD
         else state.outcome,
-        withdrawn=bool(step.fate) or (run.halted and action in (Action.PRE, Action.JOB)),
+        withdrawn=bool(step.fate) or (run.halted and action in STARTING),
         standing=_standing(run) if action is Action.SAVE else None,
     )
 

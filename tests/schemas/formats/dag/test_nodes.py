@@ -143,6 +143,20 @@ def test_a_dag_keeps_only_the_variables_it_asks_for(read):
 def test_check_counts_and_only_warns_of_missing_files(read, tmp_path, monkeypatch, capfd):
     read("JOB A a\nJOB B b\nJOB C c NOOP\nPARENT A CHILD B C", {"a": TRUE})
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ROOST_HOME", str(tmp_path / "home"))
     assert dag_command(["check", "--json", "w.dag"]) == 0
     warnings = ["node B: the submit file b does not exist yet"]
     assert json.loads(capfd.readouterr().out) == {"nodes": 3, "edges": 2, "warnings": warnings}
+
+
+def test_check_reads_the_rescue_file_that_submit_would(read, tmp_path, monkeypatch, capfd):
+    read("JOB A gone\nJOB B b", {"b": TRUE, "w.dag.rescue001": "DONE A"})
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ROOST_HOME", str(tmp_path / "home"))
+    assert dag_command(["check", "w.dag"]) == 0
+    said = capfd.readouterr().err
+    assert "rescue001, with 1 of 2 nodes done" in said and "gone" not in said
+    (tmp_path / "w.dag.rescue002").write_text("DONE C")
+    with pytest.raises(FormatError, match="no node named 'C'"):
+        dag_command(["check", "w.dag"])
+    assert dag_command(["check", "--force", "w.dag"]) == 0
