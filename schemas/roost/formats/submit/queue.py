@@ -99,6 +99,8 @@ def read_queue(arguments: str, macros: Macros, following: Lines | None, warnings
     if (count := len(range(len(items))[chosen])) > MAX_JOBS:
         raise FormatError(f"{count:,} items are more than the {MAX_JOBS:,} jobs that a submission may hold")
     variables = _fields(items[chosen], names or ["Item"], layout)
+    if form == "from" and not source.startswith("("):
+        warnings += spreadsheets.stray_rows(list(variables.values()))
     variables.pop("", None)
     return Queue(steps, range(len(items))[chosen], variables)
 

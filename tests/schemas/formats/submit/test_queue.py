@@ -78,6 +78,31 @@ def test_a_table_is_read_as_spreadsheets_export_it(folder, table, rows):
     assert folder.argv(SHOW + "queue from table t.csv") == rows
 
 
+@pytest.mark.parametrize(
+    ("statement", "table", "kind"),
+    [
+        ("from table {} t.csv", "a,b\nx,1\ny,2\nTotal,3\n", "totals"),
+        ("from table {} t.csv", "a,b\nx,0.1\ny,0.2\n,0.3\n", "totals"),
+        ("from table {} t.csv", "a;b\n;kg\nx;1,5\ny;2\n", "headings or units"),
+        ("a, b from {} t.csv", "name,size\nx,1\ny,2\n", "headings or units"),
+    ],
+)
+def test_a_row_of_totals_or_units_is_pointed_out_with_a_remedy_that_works(folder, statement, table, kind):
+    folder.write("t.csv", table)
+    (warning,) = folder.warnings(f"{SHOW}queue {statement.format('')}")
+    assert f"looks like {kind}" in warning and len(folder.argv(f"{SHOW}queue {statement.format('')}")) == 3
+    mended = f"{SHOW}queue {statement.format(warning[warning.index('[') : warning.index(']') + 1])}"
+    assert not folder.warnings(mended) and [row[0] for row in folder.argv(mended)] == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    "rows", ["x,1\ny,2\nz,3", "min,1\nmax,1\nsum,1", "x,\ny,2\nz,3", "x,p\ny,q\ntotal,r"]
+)
+def test_ordinary_rows_are_not_taken_for_totals_or_units(folder, rows):
+    folder.write("t.csv", rows)
+    assert not folder.warnings(SHOW + "queue a, b from t.csv")
+
+
 def test_quotes_that_protect_nothing_stay_in_a_table(folder):
     folder.write("t.csv", 'a,b\n"x",1\n')
     assert folder.submit("+A = $(a)\nqueue from table t.csv").table.common["A"] == "x"
