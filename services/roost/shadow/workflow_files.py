@@ -57,12 +57,16 @@ def load(cluster: int, ad: Attributes, site: Config) -> Loaded:
         _beside(dag, "lock").write_text(f"{cluster}\n")
         if not dag.rescued_from and RERUN_OF not in ad and nodes_log == str(_beside(dag, "nodes.log")):
             Path(nodes_log).unlink(missing_ok=True)
+        for stream in ("Out", "Err"):  # FILE.lib.out and FILE.lib.err
+            if (name := str(ad.get(stream, os.devnull))) != os.devnull:
+                Path(str(ad["Iwd"]), name).touch()
         if dag.dot_file and not dag.dot_file.update:
             _write_dot(dag, [_PLAIN_REPORTS[NodeState.NOT_READY]] * len(dag.nodes))
     except (OSError, FormatError) as error:
         warnings.append(str(error))
     lines = [f"** condor_scheduniv_exec.{cluster}.0 (CONDOR_DAGMAN) STARTING UP"]
-    lines += [f"Using the rescue file {dag.rescued_from}"] if dag.rescued_from else []
+    lines += [f"USING RESCUE DAG {dag.rescued_from}"] if dag.rescued_from else []
+    lines.append(f"Dag contains {len(dag.nodes)} total jobs")
     note(dag, [*lines, *(f"Warning: {warning}" for warning in warnings[:_MOST_WARNINGS])])
     rescue = dags.next_rescue_path(dag, existing)
     environment = environ | dict(options.insert_env) | dag.environment
@@ -92,7 +96,8 @@ def write(loaded: Loaded | None, task: Task) -> str:
         except OSError as error:
             problems.append(f"cannot write {path}: {error.strerror}")
     if task.action is not Action.SAVE:
-        lines = [*task.lines, *((time.time(), f"ERROR: {problem}") for problem in problems)]
+        news = [*_outcome(loaded, task), *(f"ERROR: {problem}" for problem in problems)]
+        lines = [*task.lines, *((time.time(), line) for line in news)]
         _append(_beside(dag, "dagman.out"), _log(replace(task, lines=lines)))
     if ended:
         with suppress(OSError):
@@ -114,7 +119,7 @@ def _texts(loaded: Loaded, task: Task) -> Iterator[tuple[Path, str]]:
             path.replace(f"{path}.old")
         yield path, dags.format_rescue(dag, reports, now, saved_at=task.node)
         return
-    if loaded.rescue_file and (task.action is Action.RESCUE or (ended and ended.exit_code)):
+    if _rescues(loaded, task):
         yield Path(loaded.rescue_file), dags.format_rescue(dag, reports, now)
     if dag.status_file:
         state = NodeState.SUBMITTED if not ended else NodeState.ERROR if ended.exit_code else NodeState.DONE
@@ -125,6 +130,28 @@ def _texts(loaded: Loaded, task: Task) -> Iterator[tuple[Path, str]]:
             _write_dot(dag, reports)
     if ended:
         yield _beside(dag, "metrics"), _metrics(dag, task, ended, reports)
+
+
+def _rescues(loaded: Loaded, task: Task) -> bool:
+    return bool(
+        loaded.rescue_file and (task.action is Action.RESCUE or (task.ended and task.ended.exit_code))
+    )
+
+
+def _outcome(loaded: Loaded, task: Task) -> Iterator[str]:
+    """Scripts search the log for these, so they are DAGMan's words."""
+    if task.ended and not task.ended.exit_code:
+        yield "All jobs Completed!"
+    elif task.ended and task.standing and task.counts[NodeState.ERROR]:
+        yield "ERROR: the following job(s) failed:"
+        for node, report in sorted(task.standing.reports.items()):
+            if report.state is NodeState.ERROR:
+                yield from (
+                    f"      Node Name: {loaded.dag.nodes[node].name}",
+                    f"          Error: {report.details}",
+                )
+    if _rescues(loaded, task):
+        yield f"Writing Rescue DAG to {os.path.relpath(loaded.rescue_file, loaded.dag.directory)}..."
 
 
 def _invocation(ad: Attributes) -> Invocation:

@@ -188,11 +188,17 @@ def test_a_dags_submit_file_can_be_submitted_later(sh):
     sh.pool.write(
         "env.dag", "JOB A {\nexecutable = /usr/bin/printenv\narguments = ODD\ngetenv = ODD\noutput = odd\n}\n"
     )
-    sh.run("condor_submit_dag -no_submit -import_env -append '+Mark = 4' env.dag", ODD='a\n"b" $(c)')
+    sh.run(
+        "condor_submit_dag -no_submit -verbose -debug 3 -import_env -append '+Mark = 4' env.dag",
+        ODD='a\n"b" $(c)',
+    )
     assert not sh.pool.sdk.jobs()
     cluster = sh.submit("", "env.dag.condor.sub")
     assert sh.pool.sdk.wait(cluster).ok and sh.pool.ad(cluster)["Mark"] == 4
     assert (sh.pool.work / "odd").read_text() == 'a\n"b" $(c)\n'
+    assert [(sh.pool.work / f"env.dag.lib.{stream}").read_text() for stream in ("out", "err")] == ["", ""]
+    assert " All jobs Completed!\n" in (sh.pool.work / "env.dag.dagman.out").read_text()
+    assert (sh.pool.work / "env.dag.nodes.log").read_text().count("DAG Node: A") == 1
 
 
 def test_a_user_sees_their_own_jobs_and_little_of_anyone_elses(two_users):

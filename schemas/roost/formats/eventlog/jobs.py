@@ -43,7 +43,9 @@ class Submitted(Event, frozen=True):
     dag_node: str = ""
 
     def _notes(self) -> list[str]:
-        return [note for note in (self.dag_node and f"DAG Node: {self.dag_node}", self.notes) if note]
+        """A DAG gives its nodes the same note that their name calls for."""
+        notes = (self.dag_node and f"DAG Node: {self.dag_node}", self.notes)
+        return list(dict.fromkeys(filter(None, notes)))
 
     def body(self) -> str:
         notes = "".join(f"    {line(note)}\n" for note in self._notes())
