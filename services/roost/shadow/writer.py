@@ -7,6 +7,8 @@ files are compared with the intent, and only what is missing is added. Other pro
 import errno
 import os
 import stat
+import struct
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,12 +16,14 @@ import msgspec
 from msgspec.structs import replace
 
 from roost.formats.eventlog import LogFormat, format_event
-from roost.runtime.files import replace_durably, sync_folder
+from roost.runtime.files import sync_folder
 from roost.wire.errors import require_format
 from roost.wire.joblog import ConfirmLogs, WriteLogs
 from roost.wire.message import Record
 
-FORMAT = 1
+FORMAT = 2
+# The length and the CRC of what follows.
+_FRAME = struct.Struct("<II")
 _MARK_BYTES = 128
 # These pass, so the batch is tried again. Any other failure is reported, and its entries are given up.
 _PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
@@ -36,14 +40,19 @@ class Intent(Record, frozen=True):
     queue_id: str = ""
     last: int = -1
     additions: list[Addition] = []
+    serial: int = 0
 
 
 class LogWriter:
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "intent"
-        stored = self._path.read_bytes() if self._path.exists() else None
-        self._intent = msgspec.msgpack.decode(stored, type=Intent) if stored else Intent(FORMAT)
-        require_format(self._path, self._intent.format, FORMAT)
+        self._slots = folder / "intent.0", folder / "intent.1"
+        self._known_to_last: set[Path] = set()
+        stored = [*filter(None, map(_whole, self._slots))]
+        if not stored and (unframed := folder / "intent").exists():  # format 1
+            stored.append(unframed.read_bytes())
+        intents = [msgspec.msgpack.decode(body, type=Intent) for body in stored]
+        self._intent = max(intents, key=lambda intent: intent.serial, default=Intent(FORMAT))
+        require_format(folder, self._intent.format, FORMAT)
         self._receipt = folder / "carried-out"
         if self._receipt.exists() and self._receipt.read_bytes() == self._mark():
             self._intent = replace(self._intent, additions=[])
@@ -61,7 +70,8 @@ class LogWriter:
             additions = [
                 Addition(path, _size(path), "".join(parts).encode()) for path, parts in texts.items()
             ]
-            self._store(Intent(FORMAT, batch.queue_id, batch.entries[-1].number, additions))
+            last, serial = batch.entries[-1].number, self._intent.serial + 1
+            self._store(Intent(FORMAT, batch.queue_id, last, additions, serial))
             failures |= self.finish(resuming=False)
         return ConfirmLogs(batch.entries[-1].number, failures)
 
@@ -91,8 +101,26 @@ class LogWriter:
         return f"{self._intent.queue_id} {self._intent.last}".encode().ljust(_MARK_BYTES)
 
     def _store(self, intent: Intent) -> None:
-        replace_durably(self._path, msgspec.msgpack.encode(intent))
+        """Two files are overwritten in turn, which is cheaper than a rename, and one is always whole."""
+        path, body = self._slots[intent.serial % 2], msgspec.msgpack.encode(intent)
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.write(_FRAME.pack(len(body), zlib.crc32(body)) + body)
+            file.flush()
+            os.fdatasync(file.fileno())
+        if path not in self._known_to_last:
+            sync_folder(path.parent)
+            self._known_to_last.add(path)
         self._intent = intent
+
+
+def _whole(path: Path) -> bytes | None:
+    """None if its writing was cut short, in which case nothing of its batch reached a log."""
+    framed = path.read_bytes() if path.exists() else b""
+    if len(framed) < _FRAME.size:
+        return None
+    size, crc = _FRAME.unpack_from(framed)
+    body = framed[_FRAME.size : _FRAME.size + size]
+    return body if zlib.crc32(body) == crc else None
 
 
 def _size(path: str) -> int:

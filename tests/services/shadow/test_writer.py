@@ -1,10 +1,11 @@
 import errno
 import os
 
+import msgspec
 import pytest
 
 from roost.formats.eventlog import LogFormat, Submitted
-from roost.shadow.writer import LogWriter
+from roost.shadow.writer import Intent, LogWriter
 from roost.wire.joblog import LogEntry, WriteLogs
 from tests.pools import logged_events
 
@@ -37,6 +38,27 @@ def test_a_write_cut_short_at_any_point_is_completed(tmp_path, monkeypatch, writ
         LogWriter(tmp_path).write(batch(log, [1, 2]), LogFormat())
     LogWriter(tmp_path).write(batch(log, [1, 2, 3]), LogFormat())
     assert procs(log) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("kept", [0, 5, 40])
+def test_an_intent_that_was_cut_short_leaves_the_one_before(tmp_path, monkeypatch, kept):
+    log, writer = tmp_path / "job.log", LogWriter(tmp_path)
+    for number in (1, 2):
+        writer.write(batch(log, [number]), LogFormat())
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    writer.write(batch(log, [3]), LogFormat())
+    for path, old in before.items():
+        new = path.read_bytes()[:kept] if path.stem == "intent" else b""
+        path.write_bytes(new + old[len(new) :])
+    LogWriter(tmp_path).write(batch(log, [2, 3, 4]), LogFormat())
+    assert procs(log) == [1, 2, 3, 4]
+
+
+def test_an_intent_of_the_first_format_still_counts(tmp_path):
+    (tmp_path / "intent").write_bytes(msgspec.msgpack.encode(Intent(1, "q", last=2)))
+    for numbers in ([1, 2, 3], [3, 4]):
+        LogWriter(tmp_path).write(batch(tmp_path / "job.log", numbers), LogFormat())
+    assert procs(tmp_path / "job.log") == [3, 4]
 
 
 def test_a_log_that_cannot_be_written_is_reported_and_holds_up_no_other(tmp_path):
