@@ -109,6 +109,8 @@ class Dagman:
             self._set_alarm(run)
             if budget < 0:
                 self._due[run.id] = run
+        # What people and their files are shown must not be lost.
+        flush |= bool(outgoing or self._replies or desk.annotations)
         outgoing += self._shadows.calls(now) + desk.for_schedd(self._inventory)
         outgoing += self._halts.messages(now) + self._replies
         self._replies, self._inventory = [], False

@@ -87,10 +87,12 @@ class Run:
 
     def end(self, serial: int, moved: NodeRun | None = None) -> None:
         step = self.workflow.steps[serial]
+        # The queue remembers how jobs ended, and the next step that begins commits this with itself.
+        relearnable = step.action is Action.JOB and step.cluster > 0
         if moved:
-            self.desk.record(events.NodesMoved(self.id, [step.node], moved))
+            self.desk.record(events.NodesMoved(self.id, [step.node], moved), relearnable)
         self.note_jobs(serial, None)
-        self.desk.record(events.StepEnded(self.id, serial))
+        self.desk.record(events.StepEnded(self.id, serial), relearnable)
         self.unanswered.discard(serial)
         self.by_key.pop(step.key, None)
         self.unconfirmed.pop(serial, None)
