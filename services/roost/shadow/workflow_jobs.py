@@ -10,7 +10,7 @@ from roost.classad import AdTable, Attribute, Expr
 from roost.formats.dag import (
     Dag,
     Kind,
-    node_description,
+    NodeReader,
     read_dag,
     script_command,
     subdag_invocation,
@@ -37,13 +37,13 @@ def jobs_for(
     loaded: Loaded, steps: list[tuple[Task, int]], context: SubmitContext
 ) -> dict[int, Submission | Exception]:
     """By serial, given each step's cluster. The files are read as they are now."""
-    dag = loaded.dag
+    dag, nodes = loaded.dag, NodeReader(loaded.dag, context)
     found: dict[int, Submission | Exception] = {}
     alike: defaultdict[object, list[tuple[Task, int, Description]]] = defaultdict(list)
     for task, cluster in steps:
         node, directory = dag.nodes[task.node], dag.rules_of(task.node).directory
         try:
-            description = _describe(loaded, task, context)
+            description = _describe(loaded, task, context, nodes)
         except Exception as error:
             found[task.serial] = error
         else:
@@ -75,10 +75,10 @@ def _complete(table: AdTable, loaded: Loaded, task: Task) -> None:
         _raise_memory(table, task.least_memory_mb)
 
 
-def _describe(loaded: Loaded, task: Task, context: SubmitContext) -> Description:
+def _describe(loaded: Loaded, task: Task, context: SubmitContext, nodes: NodeReader) -> Description:
     dag, node = loaded.dag, task.node
     if task.action is Action.JOB and dag.rules_of(node).kind is not Kind.SUBDAG:
-        return node_description(dag, node, task.progress, context, parents=task.parents)
+        return nodes.description(node, task.progress, task.parents)
     context, name = context._replace(cwd=dag.directory_of(node)), dag.nodes[node].name
     batch = dag.options.batch_name or f"{basename(dag.files[0])}+{task.progress.cluster}"
     labels = {"dag_node_name": escape(name), "batch_name": escape(batch)}

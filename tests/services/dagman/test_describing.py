@@ -10,10 +10,10 @@ from roost.shadow.workflow_jobs import jobs_for
 from roost.wire.steps import Action, Loaded, Task
 
 
-def describe(folder, submit, values, batched, **fields):
+def describe(folder, submit, values, batched, place="", **fields):
     (folder / "n.sub").write_text(f"executable = /bin/true\n{submit}\n")
     (folder / "w.dag").write_text(
-        "".join(f'JOB n{n} n.sub\nVARS n{n} x="{x}"\n' for n, x in enumerate(values))
+        "".join(f'JOB n{n} n.sub\nVARS n{n} {place} x="{x}"\n' for n, x in enumerate(values))
     )
     loaded = Loaded(read_dag(["w.dag"], folder)[0], {})
     steps = [(Task(n, Action.JOB, Progress(1), n, **fields), 10 + n) for n in range(len(values))]
@@ -33,14 +33,20 @@ def describe(folder, submit, values, batched, **fields):
         ("queue $(x)", ["1", "3"]),
         ("arguments = $(item) $(Row)\nqueue item in $(x)", ["a", "b"]),
         ("request_cpus = $(x)", ["1", "1 +", "2"]),
+        ("x = $(x) more\narguments = $(x)", ["a", "b"]),
+        ("x = fixed\narguments = $(x)", ["a", "b"]),
+        ("arguments = [$(x)]", ["a", "$(x)b", "c", " d ", "e\\\\", "f"]),
+        ("$(x) = 7\narguments = $(a:0) $(b:0)", ["a", "b"]),
+        ("include command : /bin/echo arguments = $(x)", ["a", "b"]),
         ("transfer_input_files = $(x)", ["large", "n.sub"]),
     ],
 )
-def test_nodes_get_the_same_jobs_in_a_batch_as_alone(tmp_path, submit, values):
+@pytest.mark.parametrize("place", ["PREPEND", "APPEND"])
+def test_nodes_get_the_same_jobs_in_a_batch_as_alone(tmp_path, submit, values, place):
     (tmp_path / "large").write_bytes(bytes(3 << 20))
-    together = describe(tmp_path, submit, values, batched=True)
-    assert together == describe(tmp_path, submit, values, batched=False)
-    assert not isinstance(together[0], str)
+    together = describe(tmp_path, submit, values, True, place)
+    assert together == describe(tmp_path, submit, values, False, place)
+    assert place == "APPEND" or not isinstance(together[0], str)
 
 
 def test_a_retry_asks_for_no_less_memory_than_was_learnt(tmp_path):

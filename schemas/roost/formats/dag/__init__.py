@@ -3,9 +3,9 @@
     dag, warnings = read_dag(["work.dag"], cwd, environ=environ)     # splices, includes, CONFIG, cycles
     dag = resumed(dag)                                               # the newest rescue file, if any
     graph = Graph(dag)
-    description = node_description(dag, node, Progress(cluster), context, parents=graph.parents_of(node))
+    description = NodeReader(dag, context).description(node, Progress(cluster), graph.parents_of(node))
 
-A node is known by its index in `dag.nodes`. Only `read_dag`, `resumed`, `rescue_numbers`, `node_description`
+A node is known by its index in `dag.nodes`. Only `read_dag`, `resumed`, `rescue_numbers`, `NodeReader`
 and `missing_files` look at the disk, and nothing writes to it. Every failure is a `FormatError`.
 docs/dag-files.md describes the language.
 """
@@ -19,7 +19,7 @@ from roost.formats.dag.invocation import (
     subdag_invocation,
     workflow_commands,
 )
-from roost.formats.dag.jobs import missing_files, node_description
+from roost.formats.dag.jobs import NodeReader, missing_files
 from roost.formats.dag.model import (
     Abort,
     Dag,
@@ -58,6 +58,7 @@ __all__ = [
     "Invocation",
     "Kind",
     "Node",
+    "NodeReader",
     "NodeReport",
     "NodeState",
     "Options",
@@ -77,7 +78,6 @@ __all__ = [
     "format_rescue",
     "missing_files",
     "next_rescue_path",
-    "node_description",
     "read_dag",
     "rescue_numbers",
     "rescue_path",

@@ -12,30 +12,62 @@ from roost.formats.submit import Description, SubmitContext, escape, read_submit
 _PARENT_NAMES_CHARACTERS = 2000  # DAGMan's bound; it keeps a wide join from costing M x N
 
 
-def node_description(
-    dag: Dag, node: int, progress: Progress, context: SubmitContext, *, parents: Iterable[int] = ()
-) -> Description:
-    """Reads the node's submit file as it is now, in the node's directory, whatever `context.cwd` is."""
-    entry, rules, directory = dag.nodes[node], dag.rules_of(node), dag.directory_of(node)
-    if entry.inline is None:
-        text, source = read_file(directory / entry.file), entry.file
-    else:
-        text, source = dag.inlines[entry.inline].text, dag.inlines[entry.inline].source
-    before, after = _defaults(dag, node, progress, parents), _imposed(dag, node, progress)
-    for name, value in (*rules.variables, *(entry.variables or {}).items()):
-        place = after if name.lower() in rules.appended else before
-        place.pop(name, None)  # names ignore case, so the later one has to come later
-        place[name] = value
-    # An empty macro keeps a last backslash from swallowing the next line.
-    lines = [
-        f"{n} = {v}$(dag.nothing)" if v.rstrip().endswith("\\") else f"{n} = {v}" for n, v in after.items()
-    ]
-    description = read_submit(text, source, context._replace(cwd=directory), overrides=before, append=lines)
-    if not description.count:
-        raise FormatError(f"{source} makes no jobs for node {entry.name}")
-    if description.count > 1 and dag.settings.prohibit_multi_jobs:
-        raise FormatError(f"{source} makes {description.count} jobs, and DAGMAN_PROHIBIT_MULTI_JOBS is set")
-    return description
+class NodeReader:
+    """For nodes that are due together. A submit file is read as it is now, and if it can be, only once."""
+
+    def __init__(self, dag: Dag, context: SubmitContext) -> None:
+        """Each node is read in its own directory, whatever `context.cwd` is."""
+        self._dag, self._context = dag, context
+        self._read: dict[object, tuple[Description, dict[str, str]]] = {}
+
+    def description(self, node: int, progress: Progress, parents: Iterable[int] = ()) -> Description:
+        dag = self._dag
+        entry, rules = dag.nodes[node], dag.rules_of(node)
+        before, after = _defaults(dag, node, progress, parents), _imposed(dag, node, progress)
+        for name, value in (*rules.variables, *(entry.variables or {}).items()):
+            place = after if name.lower() in rules.appended else before
+            place.pop(name, None)  # names ignore case, so the later one has to come later
+            place[name] = value
+        values = {
+            name.lower().replace("+", "my."): value for name, value in (*before.items(), *after.items())
+        }
+        # A value that mentions its own name builds on an earlier one.
+        if any("$" in value and name in value.lower() for name, value in values.items()):
+            return self._afresh(node, before, after)
+        key = entry.file, entry.inline, rules.directory, *before, None, *after
+        if earlier := self._read.get(key):
+            changes = {name: value for name, value in values.items() if value != earlier[1][name]}
+            if all(map(_is_taken_as_it_is, changes.values())) and (like := earlier[0].redefined(changes)):
+                return like
+        description = self._afresh(node, before, after)
+        self._read[key] = description, values
+        return description
+
+    def _afresh(self, node: int, before: dict[str, str], after: dict[str, str]) -> Description:
+        dag = self._dag
+        entry, directory = dag.nodes[node], dag.directory_of(node)
+        if entry.inline is None:
+            text, source = read_file(directory / entry.file), entry.file
+        else:
+            text, source = dag.inlines[entry.inline].text, dag.inlines[entry.inline].source
+        # An empty macro keeps a last backslash from swallowing the next line.
+        lines = [
+            f"{n} = {v}$(dag.nothing)" if v.rstrip().endswith("\\") else f"{n} = {v}"
+            for n, v in after.items()
+        ]
+        context = self._context._replace(cwd=directory)
+        description = read_submit(text, source, context, overrides=before, append=lines)
+        if not description.count:
+            raise FormatError(f"{source} makes no jobs for node {entry.name}")
+        if description.count > 1 and dag.settings.prohibit_multi_jobs:
+            raise FormatError(
+                f"{source} makes {description.count} jobs, and DAGMAN_PROHIBIT_MULTI_JOBS is set"
+            )
+        return description
+
+
+def _is_taken_as_it_is(value: str) -> bool:
+    return value.isprintable() and value == value.strip() and not value.endswith("\\")
 
 
 def _defaults(dag: Dag, node: int, progress: Progress, parents: Iterable[int]) -> dict[str, str]:

@@ -24,6 +24,8 @@ class Reader:
     def __init__(self, macros: Macros, dialect: Dialect, templates: Templates | None = None) -> None:
         self.macros = macros
         self.warnings: list[str] = []
+        # All so far were assignments to names that are written out, so no value has steered the reading.
+        self.plain = True
         self._dialect = dialect
         self._templates = templates or {}
         self._depth = 0
@@ -38,12 +40,14 @@ class Reader:
         for statement in statements:
             try:
                 if isinstance(statement, Conditional):
+                    self.plain = False
                     branches.step(statement, test)
                 elif not branches.active:
                     continue
                 elif isinstance(statement, Assignment):
                     self._assign(statement)
                 elif isinstance(statement, Directive):
+                    self.plain = False
                     yield from self._direct(statement)
                 else:
                     yield statement
@@ -61,6 +65,7 @@ class Reader:
 
     def _assign(self, assignment: Assignment) -> None:
         name, value = expand(assignment.name, self.macros), assignment.value
+        self.plain &= "$" not in assignment.name
         if not NAME.fullmatch(name) or name.endswith("."):
             raise FormatError(f"{excerpt(name)} is not a name: use letters, digits, _ and .")
         if assignment.separator and self.macros.earlier_value(name):

@@ -8,11 +8,15 @@ from roost.formats.errors import FormatError, Location, excerpt
 from roost.formats.macros import limits
 from roost.formats.macros.table import Macros
 
+_USUAL_BYTES = 1 << 16
+
 
 def read_file(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(limits.MAX_SOURCE_BYTES + 1)
+            # Room for as much as is asked for is set aside first, and most files are small.
+            data = file.read(first := min(_USUAL_BYTES, limits.MAX_SOURCE_BYTES))
+            data += file.read(limits.MAX_SOURCE_BYTES + 1 - first) if len(data) == first else b""
     except OSError as error:
         raise FormatError(f"cannot read {path}: {error.strerror}") from None
     return _decode(data, str(path))

@@ -1,12 +1,12 @@
 """A description that has been read, and the table of jobs that it makes for a cluster."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 
 import msgspec
 
 from roost.classad import AdTable, Attribute
-from roost.formats.errors import FormatError, excerpt
+from roost.formats.errors import FormatError, Location, excerpt
 from roost.formats.late import escape_late
 from roost.formats.submit.columns import Column, collapsed, rows
 from roost.formats.submit.commands import COMMANDS, MISSPELT_REQUESTS
@@ -15,6 +15,7 @@ from roost.formats.submit.draft import Draft
 from roost.formats.submit.groups import Group, count_jobs, runs
 from roost.formats.submit.job import make_jobs
 
+COMMAND_LINE = Location("command line")
 # A DAG defines these for every node, and `use STRICT` the rest, whether or not they are wanted.
 _NEED_NOT_BE_USED = frozenset(
     {"item", "job", "retry", "dag_status", "failed_count", "dag_parent_names"}
@@ -25,13 +26,20 @@ _INPUTS = frozenset({"Cmd", "In", "Iwd", "TransferInput", "TransferExecutable", 
 
 class Description:
     def __init__(
-        self, context: SubmitContext, groups: Sequence[Group], warnings: Sequence[str], source: str | None
+        self,
+        context: SubmitContext,
+        groups: Sequence[Group],
+        warnings: Sequence[str],
+        source: str | None,
+        plain: bool = False,
     ) -> None:
+        """`plain` if it is one job, and no macro's value had a say in how it was read."""
         self.count = count_jobs(groups)
         self._context = context
         self._groups = groups
         self._warnings = warnings
         self._source = source
+        self._plain = plain
 
     def first_job(self) -> "Description":
         first = next((group for group in self._groups if group.queue.jobs), None)
@@ -42,6 +50,19 @@ class Description:
             queue=first.queue._replace(steps=1, rows=first.queue.rows[:1], variables=variables)
         )
         return Description(self._context, [only], self._warnings, self._source)
+
+    def redefined(self, values: Mapping[str, str]) -> "Description | None":
+        """As if the command line had given these macros these values. None if it takes a new reading."""
+        if not self._plain:
+            return None
+        macros, queue, location = self._groups[0]
+        macros = macros.copy()
+        for name, value in values.items():
+            old = macros.peek(name)
+            if not (old and old.location and old.location.source == COMMAND_LINE.source):
+                return None
+            macros.define(old.name, value, old.location)
+        return Description(self._context, [Group(macros, queue, location)], self._warnings, self._source)
 
     def jobs(self, cluster: int) -> Submission:
         drafts: list[Draft] = []

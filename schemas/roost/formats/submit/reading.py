@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from roost.formats.errors import FormatError, Location, excerpt
 from roost.formats.macros import SUBMIT, Lines, Macros, Reader, Statement
 from roost.formats.submit.context import MAX_JOBS, SubmitContext
-from roost.formats.submit.description import Description
+from roost.formats.submit.description import COMMAND_LINE, Description
 from roost.formats.submit.groups import Group
 from roost.formats.submit.predefined import initial_macros, templates
 from roost.formats.submit.queue import Queue, read_queue
 
-_COMMAND_LINE = Location("command line")
 _QUEUE = re.compile(r"\s*queue(?:\s+(.*)|$)", re.IGNORECASE | re.DOTALL)
 _NAME = re.compile(r"\+?[\w.]*\w", re.ASCII)
 _DAG_STATEMENT = re.compile(r"(job|parent|subdag|splice|vars|script|final)\s", re.IGNORECASE)
@@ -38,7 +37,7 @@ def read_submit(
     """
     macros = initial_macros(context, source)
     for name, value in overrides.items() if isinstance(overrides, Mapping) else map(_pair, overrides):
-        _define(macros, name, value.strip(), _COMMAND_LINE)
+        _define(macros, name, value.strip(), COMMAND_LINE)
     appended = []
     for line in append:
         if found := _QUEUE.fullmatch(line):
@@ -48,13 +47,13 @@ def read_submit(
     available = templates(context)
     reader = Reader(macros, SUBMIT, available)
     groups: list[Group] = []
-    total = 0
+    total, plain = 0, True
 
     def add_group(arguments: str, location: Location, following: Lines | None) -> None:
-        nonlocal total
+        nonlocal total, plain
         snapshot = Reader(macros.copy(), SUBMIT, available)
         if appended:
-            for extra in _queue_statements(snapshot, Lines("\n".join(appended), _COMMAND_LINE.source, [0])):
+            for extra in _queue_statements(snapshot, Lines("\n".join(appended), COMMAND_LINE.source, [0])):
                 raise FormatError("give the queue statement as an argument of its own", extra.location)
         warnings: list[str] = []
         try:
@@ -63,6 +62,7 @@ def read_submit(
         except FormatError as error:
             raise FormatError(f"queue: {error.cause}", error.location or location) from None
         reader.warnings += [*snapshot.warnings, *(f"{location}: {warning}" for warning in warnings)]
+        plain &= snapshot.plain and arguments.strip() in ("", "1")
         groups.append(Group(snapshot.macros, statement, location))
 
     for statement in _queue_statements(reader, Lines(text, source)):
@@ -73,12 +73,11 @@ def read_submit(
         add_group(statement.text, statement.location, statement.lines)
     if queue is not None:
         found = _QUEUE.fullmatch(queue)
-        add_group(found[1] or "" if found else queue, _COMMAND_LINE, None)
+        add_group(found[1] or "" if found else queue, COMMAND_LINE, None)
     elif not groups:
         add_group("", Location(source), None)
-    return Description(
-        context, groups, [*reader.warnings, *_too_late(macros, groups[-1], bool(appended))], source
-    )
+    warnings = [*reader.warnings, *_too_late(macros, groups[-1], bool(appended))]
+    return Description(context, groups, warnings, source, plain and reader.plain and len(groups) == 1)
 
 
 def from_commands(
@@ -120,7 +119,7 @@ def _queue_statements(reader: Reader, lines: Lines) -> Iterator[Statement]:
 def _too_late(macros: Macros, last: Group, appended: bool) -> Iterator[str]:
     for definition in macros.definitions():
         earlier = last.macros.peek(definition.name)
-        replaced = appended and earlier is not None and earlier.location == _COMMAND_LINE
+        replaced = appended and earlier is not None and earlier.location == COMMAND_LINE
         if earlier is not definition and not replaced:
             yield f"{definition.location}: {definition.name} is ignored: it follows the last queue statement"
 
@@ -128,7 +127,7 @@ def _too_late(macros: Macros, last: Group, appended: bool) -> Iterator[str]:
 def _pair(assignment: str) -> tuple[str, str]:
     name, equals, value = assignment.partition("=")
     if not equals:
-        raise FormatError(f"expected NAME=VALUE, not {excerpt(assignment)}", _COMMAND_LINE)
+        raise FormatError(f"expected NAME=VALUE, not {excerpt(assignment)}", COMMAND_LINE)
     return name, value
 
 

@@ -7,12 +7,12 @@ from roost.cli.dag import dag_command
 from roost.formats.arguments import split_arguments
 from roost.formats.dag import (
     Graph,
+    NodeReader,
     Options,
     Outcome,
     Progress,
     dag_environment,
     dagman_invocation,
-    node_description,
     script_command,
     subdag_invocation,
 )
@@ -24,9 +24,7 @@ TRUE = "executable = /bin/true\n"
 
 def job(dag, node=0, retry=0):
     context = SubmitContext(Path("/"), {}, "user", 0, dry_run=True)
-    description = node_description(
-        dag, node, Progress(7, retry), context, parents=Graph(dag).parents_of(node)
-    )
+    description = NodeReader(dag, context).description(node, Progress(7, retry), Graph(dag).parents_of(node))
     table, warnings = description.jobs(8)
     assert warnings == []
     return table.row(0)
