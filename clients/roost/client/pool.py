@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from subprocess import CompletedProcess
 from typing import TYPE_CHECKING, Any, Self
@@ -178,21 +179,24 @@ class AsyncPool(JobControl, Administration):
         limit: int | None = None,
     ) -> AsyncIterator[list[Attributes]]:
         """Ads as plain dicts, a page at a time: the queue by id, or with `finished`, history newest first."""
-        ids, cursor = None if ids is None else targets(ids), None
-        while limit is None or limit > 0:
-            ads, cursor = await self.page(
-                ids,
-                constraint=constraint,
-                attributes=attributes,
-                finished=finished,
-                owner=owner,
-                limit=limit,
-                cursor=cursor,
-            )
-            yield ads
-            if cursor is None:
-                return
-            limit = limit and limit - len(ads)
+        ids = None if ids is None else targets(ids)
+        fetch = partial(
+            self.page, ids, constraint=constraint, attributes=attributes, finished=finished, owner=owner
+        )
+        if limit is not None and limit <= 0:
+            return
+        ads, cursor = await fetch(limit=limit)
+        while cursor is not None and (limit := limit and limit - len(ads)) != 0:
+            # The schedd makes the next page while the caller works on this one.
+            upcoming = asyncio.create_task(fetch(limit=limit, cursor=cursor))
+            try:
+                await self.session.let_out()
+                yield ads
+                ads, cursor = await upcoming
+            finally:
+                if not upcoming.cancel() and not upcoming.cancelled():
+                    upcoming.exception()  # or asyncio would log it
+        yield ads
 
     async def jobs(
         self,

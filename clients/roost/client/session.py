@@ -65,6 +65,11 @@ class Session:
                     raise UnreachableError(f"{error}{hint}") from None
                 await asyncio.sleep(_RETRY_SECONDS)
 
+    async def let_out(self) -> None:
+        """Lets a request that was just begun in a task reach the socket: it runs, then nats-py's writer."""
+        for _ in range(2):
+            await asyncio.sleep(0)
+
     async def close(self) -> None:
         if self._bus is not None:
             bus, self._bus = self._bus, None

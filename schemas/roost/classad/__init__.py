@@ -7,7 +7,7 @@ first use and the result is cached. docs/classads.md describes the language and 
 from .ads import AdTable, ClassAd
 from .analysis import References, comparison, conjuncts, references
 from .attributes import format_ad, long_form, parse, parse_ad, to_json
-from .evaluation import evaluate, evaluate_attribute
+from .evaluation import evaluate, evaluate_attribute, truths
 from .lexer import ParseError
 from .meter import Pacer, TooCostly, at_most, effort
 from .printing import unparse
@@ -57,5 +57,6 @@ __all__ = [
     "parse_ad",
     "references",
     "to_json",
+    "truths",
     "unparse",
 ]

@@ -97,6 +97,9 @@ def _chain(node: Chain, codes: list[Code]) -> Code:
             return _comparison_with(symbol, left, last.value)
         return _comparison(symbol, left, right)
     operate = BINARY[symbol]
+    if isinstance(last, Literal):
+        literal = last.value
+        return lambda my, target, run: operate(left(my, target, run), literal)
     return lambda my, target, run: operate(left(my, target, run), right(my, target, run))
 
 

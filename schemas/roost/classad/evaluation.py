@@ -1,5 +1,7 @@
 """The entry points of evaluation, and the cache of compiled expressions."""
 
+from collections.abc import Iterable, Iterator
+
 from .compiler import compile_tree, constant
 from .lexer import ParseError
 from .limits import CHARACTERS_PER_STEP, MAX_NESTING, MAX_STEPS, BoundedCache, LimitExceeded
@@ -7,7 +9,7 @@ from .meter import METER, TooCostly
 from .parser import parse_tree
 from .runtime import ABSENT, NestedAd, Operand, Program, Run, WholeAd
 from .scoping import select
-from .values import ERROR, UNDEFINED, Expr, Scope, UserMaps, Value
+from .values import ERROR, UNDEFINED, Expr, Scope, UserMaps, Value, is_true
 
 # Deep nesting under deep references can exhaust the stack before any one limit is reached, and a Scope
 # may hold an integer too large for a real or for the calendar.
@@ -79,6 +81,24 @@ def evaluate_attribute(
         METER.spent += run.steps
         if METER.spent > METER.ceiling:
             raise TooCostly
+
+
+def truths(expression: Expr, scopes: Iterable[Scope], *, now: float) -> Iterator[bool]:
+    """Whether it holds in each scope, with the setting up done once."""
+    program = _PROGRAMS[expression.text]
+    code, steps = program.code, program.steps
+    run = Run(_PROGRAMS, now, steps)
+    for scope in scopes:
+        try:
+            value = code(scope, ABSENT, run) if steps <= MAX_STEPS else ERROR
+        except _TOO_MUCH:
+            value = ERROR
+        METER.spent += run.steps
+        if METER.spent > METER.ceiling:
+            raise TooCostly
+        if run.steps != steps or run.pattern_seconds or run.compiling_seconds:
+            run = Run(_PROGRAMS, now, steps)
+        yield value is not False and is_true(value)
 
 
 def _exported(value: Operand, run: Run, depth: int) -> Value:

@@ -6,7 +6,18 @@ from collections.abc import Callable
 from typing import Any, Final, TypeAlias
 
 from .runtime import Operand
-from .values import ERROR, MAX_INTEGER, UNDEFINED, AbsTime, RelTime, Special, folded, quotient, wrapped
+from .values import (
+    ERROR,
+    MAX_INTEGER,
+    MIN_INTEGER,
+    UNDEFINED,
+    AbsTime,
+    RelTime,
+    Special,
+    folded,
+    quotient,
+    wrapped,
+)
 
 Binary: TypeAlias = Callable[[Operand, Operand], Operand]
 Test: TypeAlias = Callable[[Any, Any], bool]
@@ -93,7 +104,10 @@ def _arithmetic(
 
     def calculate(left: Operand, right: Operand) -> Operand:
         if isinstance(left, int) and isinstance(right, int):
-            return ERROR if divides and not right else wrapped(on_integers(left, right))
+            if divides and not right:
+                return ERROR
+            whole = on_integers(left, right)
+            return whole if MIN_INTEGER <= whole <= MAX_INTEGER else wrapped(whole)
         if isinstance(left, (int, float)) and isinstance(right, (int, float)):
             result = on_reals(left, right)
             # HTCondor reports overflow upward only.
@@ -142,7 +156,7 @@ BINARY: Final[dict[str, Binary]] = {
     "*": _arithmetic("*", operator.mul, operator.mul),
     "/": _arithmetic("/", lambda a, b: min(quotient(a, b), MAX_INTEGER), _real_quotient),
     # Reals have no remainder; infinity becomes ERROR.
-    "%": _arithmetic("%", lambda a, b: a - b * quotient(a, b), lambda a, b: math.inf),
+    "%": _arithmetic("%", lambda a, b: a % abs(b) if a >= 0 else -(-a % abs(b)), lambda a, b: math.inf),
     "&": _bitwise(operator.and_),
     "|": _bitwise(operator.or_),
     "^": _bitwise(operator.xor),

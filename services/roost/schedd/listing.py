@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from roost.classad import effort
 from roost.schedd.core.ads import JobAd, PublicAd
 from roost.schedd.core.demand import job_at, order_of
-from roost.schedd.core.likeness import reach, runs_of, varies
+from roost.schedd.core.likeness import PER_PROC_KEYS, differences, reach, varies
 from roost.schedd.core.selection import Constraint, ad_class_for, procs_by_cluster
 from roost.schedd.core.state import Cluster, Job, Queue
 from roost.schedd.history import History
@@ -12,10 +13,11 @@ from roost.wire.addresses import Address
 from roost.wire.jobs import Attributes
 from roost.wire.queue import AdGroup, JobPage, ListJobs, Target
 
-# Work is counted in jobs tested against a constraint.
-_WORK_PER_PAGE = 12_000
-_WORK_PER_CLUSTER, _WORK_PER_ROW, _WORK_PER_WHOLE_AD = 5, 4, 15
-_JOBS_AT_ONCE = 500
+# Work is counted in jobs looked at, which is about half a microsecond.
+_WORK_PER_PAGE = 50_000
+_WORK_PER_CLUSTER, _WORK_PER_ROW, _WORK_PER_WHOLE_AD, _WORK_PER_VALUE = 20, 12, 50, 1
+_STEPS_PER_WORK = 3
+_JOBS_AT_ONCE = 1000
 _FINISHED_PER_PAGE = 1000
 
 _Wanted = dict[int, set[int] | None] | None
@@ -30,7 +32,7 @@ def list_jobs(queue: Queue, history: History, request: ListJobs, caller: Address
     if not request.finished:
         for cursor, cluster, jobs in _queued(queue, wanted, request.cursor or 0):
             last = page.add(cluster, jobs, wanted)
-            if last or page.work >= _WORK_PER_PAGE:
+            if last or page.is_full:
                 return JobPage(
                     page.groups, order_of(cluster.id, _last_row(cluster, last)) + 1 if last else cursor
                 )
@@ -40,7 +42,8 @@ def list_jobs(queue: Queue, history: History, request: ListJobs, caller: Address
         targets, request.cursor, _FINISHED_PER_PAGE, owner if isinstance(owner, str) else None
     )
     for examined, (position, job) in enumerate(found, 1):
-        if page.add(history.cluster(job.cluster), [job], wanted) or examined == _FINISHED_PER_PAGE:
+        last = page.add(history.cluster(job.cluster), [job], wanted)
+        if last or page.is_full or examined == _FINISHED_PER_PAGE:
             return JobPage(page.groups, position)
     return JobPage(page.groups)
 
@@ -49,13 +52,13 @@ class _Page:
     def __init__(self, request: ListJobs, caller: Address, now: float) -> None:
         self.constraint = Constraint(request.selection)
         self.groups: list[AdGroup] = []
-        self.work = 0.0
+        self._work, self._began = 0.0, effort()
         self._names, self._owner, self._caller, self._now = request.attributes, request.owner, caller, now
         self._room = request.limit or 2**62
 
     def add(self, cluster: Cluster, jobs: list[Job], wanted: _Wanted) -> Job | None:
         """The job with which the request's limit was reached, if it was."""
-        self.work += _WORK_PER_CLUSTER
+        self._work += _WORK_PER_CLUSTER
         if self._owner not in (None, cluster.owner):
             return None
         view, procs = ad_class_for(self._caller, cluster), wanted[cluster.id] if wanted else None
@@ -65,15 +68,16 @@ class _Page:
                 [ad for ad in ads if (not procs or ad.proc in procs) and self.constraint.holds(ad)]
             )
             return None if self._room else jobs[0]
-        for alike, run in runs_of([job for job in jobs if job.proc in procs] if procs else jobs):
-            tested = self.constraint.tested
-            run = self.constraint.filter(view, cluster, run, alike, self._now)[: self._room]
-            self.work += self.constraint.tested - tested
-            if not (alike and run and self._add_alike(view, cluster, run)):
-                self._add_each([view(cluster, job, self._now) for job in run])
-            if not self._room:
-                return run[-1]
-        return None
+        jobs = [job for job in jobs if job.proc in procs] if procs else jobs
+        self._work += len(jobs)
+        jobs = self.constraint.filter(view, cluster, jobs, self._now)[: self._room]
+        if not self._add_together(view, cluster, jobs):
+            self._add_each([view(cluster, job, self._now) for job in jobs])
+        return None if self._room else jobs[-1]
+
+    @property
+    def is_full(self) -> bool:
+        return self._work + (effort() - self._began) / _STEPS_PER_WORK >= _WORK_PER_PAGE
 
     def _add_each(self, ads: list[JobAd]) -> None:
         if not (ads := ads[: self._room]):
@@ -85,25 +89,30 @@ class _Page:
         else:
             self._append(ads[0].cluster.table.common, [ad.own() for ad in ads], _WORK_PER_WHOLE_AD)
 
-    def _add_alike(self, view: type[JobAd], cluster: Cluster, run: list[Job]) -> bool:
-        ad = view(cluster, run[0], self._now)
-        if self._names is None:
-            names = [*ad.everything_visible(), *(cluster.table.columns if view is JobAd else ())]
-        elif (read := reach(cluster, self._names)) is None:
+    def _add_together(self, view: type[JobAd], cluster: Cluster, jobs: list[Job]) -> bool:
+        """What they have in common is looked up and sent once."""
+        if not (differing := differences(cluster, jobs, self._names)):
             return False
-        else:
+        ad = view(cluster, jobs[0], self._now)
+        if self._names is not None:
+            read = reach(cluster, self._names) or set()
             names = [*self._names, *sorted(read - set(map(str.lower, self._names)))]
+        elif differing == PER_PROC_KEYS:
+            names = [*ad.everything_visible(), *(cluster.table.columns if view is JobAd else ())]
+        else:
+            return False
         common: Attributes = {}
-        rows: list[Attributes] = [{} for _ in run]
+        rows: list[Attributes] = [{} for _ in jobs]
         for name in dict.fromkeys(names):
             key = name.lower()
-            if varies(cluster, key):
-                for row, value in zip(rows, view.column(cluster, run, key, self._now), strict=True):
-                    if value is not None:
+            if varies(cluster, key, differing):
+                self._work += _WORK_PER_VALUE * len(jobs)
+                for row, each in zip(rows, ad.over(jobs), strict=True):
+                    if (value := each.lookup(key)) is not None:
                         row[name] = value
             elif (value := ad.lookup(key)) is not None:
                 common[name] = value
-        self._append(common, rows, 1 if self._names else 2)
+        self._append(common, rows, 1 if self._names else 8)
         return True
 
     def _append(self, common: Attributes, rows: list[Attributes], work_per_row: int) -> None:
@@ -112,7 +121,7 @@ class _Page:
         else:
             self.groups.append(AdGroup(common, rows))
         self._room -= len(rows)
-        self.work += work_per_row * len(rows)
+        self._work += work_per_row * len(rows)
 
 
 def _last_row(cluster: Cluster, job: Job) -> int:

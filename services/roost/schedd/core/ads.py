@@ -1,12 +1,17 @@
 """A job as a ClassAd. Nothing is copied: state is read through HTCondor's attribute names on demand."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
+from typing import Self
 
 from roost.classad import Attribute, Expr, evaluate_attribute, references
 from roost.classad.limits import BRIEF_STEPS
 from roost.schedd.core.lifecycle import STATUS_OF, Phase
 from roost.schedd.core.state import SCHEDULER, Cluster, Job, PastAttempt
 from roost.wire.jobs import Attributes, End, Ending, HoldCode, JobStatus, Usage
+
+# For the numbers and names that are read from every job of a slice, such as JobPrio.
+PLAIN_STEPS = 200
 
 
 class JobAd:
@@ -29,22 +34,19 @@ class JobAd:
             return column[self.proc]
         return self.cluster.common.lookup(key)
 
-    @classmethod
-    def column(cls, cluster: Cluster, jobs: list[Job], key: str, now: float) -> list[Attribute | None]:
-        """One attribute of several jobs of a cluster that is not parallel."""
-        ad, found = cls(cluster, jobs[0], now), []
-        for ad.job in jobs:
-            ad.proc = ad.job.proc
-            found.append(ad.lookup(key))
-        return found
+    def over(self, jobs: Iterable[Job]) -> Iterator[Self]:
+        """Stands for each of these jobs of its cluster in turn, which is quicker than an ad for each."""
+        for job in jobs:
+            self.job, self.proc = job, job.proc
+            yield self
 
-    def number(self, name: str) -> float | None:
-        value = evaluate_attribute(name, self, now=self.now, steps=BRIEF_STEPS)
+    def number(self, name: str, steps: int = PLAIN_STEPS) -> float | None:
+        value = evaluate_attribute(name, self, now=self.now, steps=steps)
         # The plus makes a boolean a number, as stored records need.
         return +value if isinstance(value, int | float) and abs(value) < 1e18 else None
 
     def text(self, name: str) -> str:
-        value = evaluate_attribute(name, self, now=self.now, steps=BRIEF_STEPS)
+        value = evaluate_attribute(name, self, now=self.now, steps=PLAIN_STEPS)
         return value if isinstance(value, str) else ""
 
     def own(self) -> Attributes:
@@ -201,7 +203,7 @@ def _stop_reason(job: Job, paused: bool) -> str | None:
 # None means that the job has no such attribute yet, and lets the submitted one show.
 _COMPUTED: dict[str, Callable[[JobAd], Attribute | None]] = {
     "ClusterId": lambda ad: ad.cluster.id,
-    "ProcId": lambda ad: ad.proc,
+    "ProcId": attrgetter("proc"),
     "Owner": lambda ad: ad.cluster.owner,
     "SubmitHost": lambda ad: ad.cluster.submit_host or None,
     "QDate": lambda ad: int(ad.cluster.submitted_at),

@@ -1,20 +1,32 @@
 """Which jobs a request means, as far as its caller may see them."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import compress, groupby
 from operator import attrgetter
 
-from roost.classad import Attribute, Expr, ParseError, comparison, conjuncts, effort, is_true, parse
+from roost.classad import (
+    Attribute,
+    Expr,
+    ParseError,
+    TooCostly,
+    at_most,
+    comparison,
+    conjuncts,
+    effort,
+    parse,
+    references,
+    truths,
+    unparse,
+)
 from roost.schedd.core.ads import JobAd, PublicAd
-from roost.schedd.core.likeness import runs_of, varies
-from roost.schedd.core.policy import value_of
+from roost.schedd.core.likeness import differences, varies
 from roost.schedd.core.state import Cluster, Job, Queue
 from roost.wire.addresses import Address, Role
 from roost.wire.errors import RefusedError
 from roost.wire.queue import Selection, Target
 
-# About a second for one page or order, and a little more for each job.
-MAX_CONSTRAINT_STEPS, MAX_CONSTRAINT_STEPS_PER_JOB = 4_000_000, 500
+# For one page or order, and a little more for each job.
+MAX_CONSTRAINT_STEPS, MAX_CONSTRAINT_STEPS_PER_JOB = 2_000_000, 500
 
 
 def account_of(caller: Address) -> str:
@@ -32,13 +44,13 @@ def ad_class_for(caller: Address, cluster: Cluster) -> type[JobAd]:
 class Constraint:
     def __init__(self, selection: Selection) -> None:
         try:
-            self._whole = True if selection.constraint is None else parse(selection.constraint)
+            whole = True if selection.constraint is None else parse(selection.constraint)
         except ParseError as error:
             raise RefusedError(f"the constraint is not a ClassAd expression: {error}") from None
-        self._clauses = conjuncts(self._whole) if isinstance(self._whole, Expr) else []
-        # How many jobs it has been evaluated for.
-        self.tested = 0
-        self._steps = 0
+        self._whole = whole if isinstance(whole, Expr) else Expr(unparse(whole))
+        # It holds where each of them does.
+        self._clauses = [] if whole is True else conjuncts(self._whole)
+        self._steps_left = MAX_CONSTRAINT_STEPS
 
     def required(self, key: str) -> Attribute | None:
         """What one of its clauses says that an attribute must equal."""
@@ -48,30 +60,37 @@ class Constraint:
         return None
 
     def holds(self, ad: JobAd) -> bool:
-        self.tested += 1
-        return self._whole is True or self._is_true(ad, self._whole)
+        return not self._clauses or self._truths(self._whole, [ad], 1, ad.now)[0]
 
-    def _is_true(self, ad: JobAd, expression: Attribute) -> bool:
-        began, value = effort(), value_of(ad, expression)
-        self._steps += effort() - began
-        if self._steps > MAX_CONSTRAINT_STEPS + MAX_CONSTRAINT_STEPS_PER_JOB * self.tested:
-            raise RefusedError("the constraint takes too much work for so many jobs; name them by id instead")
-        return is_true(value)
+    def filter(self, view: type[JobAd], cluster: Cluster, jobs: list[Job], now: float) -> list[Job]:
+        if not self._clauses or not jobs:
+            return jobs
+        ad, read, varying = view(cluster, jobs[0], now), references(self._whole), [self._whole]
+        if differing := differences(cluster, jobs, read.my | read.bare):
+            varying = []
+            for clause in self._clauses:
+                if varies(cluster, clause, differing):
+                    varying.append(clause)
+                elif not self._truths(clause, [ad], 1, now)[0]:
+                    return []
+        if varying:
+            rest = varying[0] if len(varying) == 1 else self._whole
+            jobs = list(compress(jobs, self._truths(rest, ad.over(jobs), len(jobs), now)))
+        return jobs
 
-    def filter(
-        self, view: type[JobAd], cluster: Cluster, run: list[Job], alike: bool, now: float
-    ) -> list[Job]:
-        """For a run as `runs_of` gives it."""
-        if self._whole is True:
-            return run
-        if alike:
-            first = view(cluster, run[0], now)
-            fixed = [clause for clause in self._clauses if not varies(cluster, clause)]
-            if len(fixed) == len(self._clauses):
-                return run if self.holds(first) else []
-            if not all(self._is_true(first, clause) for clause in fixed):
-                return []
-        return [job for job in run if self.holds(view(cluster, job, now))]
+    def _truths(self, expression: Expr, ads: Iterable[JobAd], count: int, now: float) -> list[bool]:
+        self._steps_left += MAX_CONSTRAINT_STEPS_PER_JOB * count
+        began = effort()
+        try:
+            with at_most(self._steps_left):
+                return list(truths(expression, ads, now=now))
+        except TooCostly:
+            raise RefusedError(
+                "the constraint takes too much work for so many jobs; name them by id instead"
+            ) from None
+        finally:
+            # What cheap jobs leave is not saved up for a long stall later.
+            self._steps_left = min(MAX_CONSTRAINT_STEPS, self._steps_left - (effort() - began))
 
 
 def procs_by_cluster(targets: Iterable[Target]) -> dict[int, set[int] | None]:
@@ -110,6 +129,5 @@ def select(
     """Those that are still in the queue, and meet the constraint."""
     for number, group in groupby(jobs, attrgetter("cluster")):
         if cluster := queue.clusters.get(number):
-            view = ad_class_for(caller, cluster)
-            for alike, run in runs_of([job for job in group if job.proc in cluster.jobs]):
-                yield cluster, constraint.filter(view, cluster, run, alike, now)
+            queued = [job for job in group if job.proc in cluster.jobs]
+            yield cluster, constraint.filter(ad_class_for(caller, cluster), cluster, queued, now)
