@@ -54,9 +54,14 @@ def measure(pool, hosts, workers, jobs):
             f"  {name}: {(sum(map(cpu_seconds, some)) - before[name]) / started * 1e6:.0f} us of CPU a start"
         )
     print(f"schedd memory for each running job: {(schedd.memory_info().rss - memory) / jobs / 1024:.1f} KiB")
-    for arguments in (["q"], ["q", "--constraint", "ProcId == 7"], ["why", f"{cluster}.7"]):
-        earlier, seconds = cpu_seconds(schedd), timed(roost, *arguments)
-        print(f"roost {' '.join(arguments)}: {seconds:.2f} s, schedd {cpu_seconds(schedd) - earlier:.2f} s")
+    for command in (
+        *("q", "q --each", "q --constraint ProcId==7", f"why {cluster}.7"),
+        *("status", "status --constraint Memory<0"),
+    ):
+        earlier = {name: cpu_seconds(parts[name][0]) for name in ("schedd", "collector")}
+        seconds = timed(roost, *command.split())
+        spent = ", ".join(f"{name} {cpu_seconds(parts[name][0]) - at:.2f} s" for name, at in earlier.items())
+        print(f"roost {command}: {seconds:.2f} s; {spent}")
 
 
 def main():

@@ -14,6 +14,8 @@ _MODULES = {
     "machine": "formats.settings.machine",
     "matching": "formats.settings.matching",
     "queue": "schedd.core.submit",
+    "jobs": "schedd.core.ads",
+    "numbering": "schedd.core.numbering",
     "costs": "schedd.core.costs",
     "selection": "schedd.core.selection",
     "negotiator": "negotiator.core.negotiator",
@@ -45,7 +47,9 @@ takes under a hundred, and {ads.STEPS_PER_SECOND} take about a second.
 | Text | {ads.MAX_TEXT_CHARACTERS} characters, {ads.MAX_TOKENS} tokens | refused when read |
 | Nesting | {ads.MAX_NESTING} levels | refused when read |
 | One evaluation | {ads.MAX_STEPS} steps | `error` |
-| A plain number or name that a service reads, such as `JobPrio` | {ads.BRIEF_STEPS} steps | as if unset |
+| A plain number or name, such as `JobPrio` or `UserLog` | {jobs.PLAIN_STEPS} steps | refused; as if \
+unset, should it turn costly later |
+| A request for resources, or a rank | {ads.BRIEF_STEPS} steps | as if unset |
 | Attributes that refer to attributes | {ads.MAX_REFERENCE_DEPTH} deep | `error` |
 | A computed string | {ads.MAX_STRING_CHARACTERS} characters | `error` |
 | A pattern | {ads.MAX_PATTERN_SIZE} characters | `error` |
@@ -63,11 +67,12 @@ and far more for a few jobs | the submission or edit is refused |
 {selection.MAX_CONSTRAINT_STEPS_PER_JOB} a job | refused; an order may have reached the first jobs |
 | A constraint on machines | {collector.MAX_CONSTRAINT_STEPS} steps | refused |
 | A transform | about a second, and {ads.BRIEF_STEPS} steps a job | the submission is refused |
-| One user's matches and periodic policies of over {ads.BRIEF_STEPS} steps | {meter.PACED_SHARE %} of \
+| One user's matches, periodic policies and exit policies of over {ads.BRIEF_STEPS} steps | {meter.PACED_SHARE %} of \
 the service's time | they wait their turn |
+| One user's requests, past {turnstile.FREE_STEPS} steps at a time | the same share | the next ones wait |
 
 The first is judged from a sample of the jobs when they arrive. An expression that turns costly only later is
-still bound by the other limits, and slows the schedd in proportion to its jobs. A machine's policy is
+bound by the others. A machine's policy is
 not paced: at each poll it may spend one whole evaluation for each of its expressions and running jobs.
 
 ## Macros
@@ -94,6 +99,7 @@ These hold for submit files, configuration and transforms.
 | Attributes of a job | {costs.MAX_ATTRIBUTES} |
 | Nodes of a parallel job | {queue.MAX_NODES} |
 | A cluster's id | {wire.MAX_ID} |
+| Ids that a user reserves within an hour and does not use | {numbering.MAX_UNUSED} |
 
 ## DAGs
 
@@ -114,7 +120,7 @@ These hold for submit files, configuration and transforms.
 second; more wait, and past {turnstile.MAX_WAITING} waiting are refused |
 | Ids in one request; attributes asked for | {wire.MAX_TARGETS}; {wire.MAX_NAMES} |
 | A machine's attributes times its slots | {negotiator.MAX_OFFERED_ATTRIBUTES}; past it, it gets no jobs |
-| Users, workers and tokens | {registrar.MAX_MEMBERS} |
+| Users; workers | {registrar.MAX_MEMBERS} of each |
 | The configuration that `roost config push` sends | {membership.MAX_CONFIG_BYTES MiB} |
 | One machine | {machine.MAX_SLOTS} slots, {machine.MAX_DEVICES} devices of a kind |
 | What a startd cron job publishes | {cron.MAX_ATTRIBUTES} attributes, {cron.MAX_TAGS} tags |

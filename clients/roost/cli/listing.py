@@ -19,7 +19,7 @@ from roost.wire.jobs import Attributes, JobStatus
 _SHARED = ("ClusterId", "ProcId", "Owner", "JobStatus", "RemoteWallClockTime", "Cmd", "Arguments")
 _QUEUED = (*_SHARED, "QDate", "JobPrio", "RemoteHost", "HoldReason", "PausedFor")
 _FINISHED = (*_SHARED, "EnteredCurrentStatus", "ExitCode", "ExitSignal", "MemoryUsage", "LastRemoteHost")
-# A longer run of a cluster's jobs that all wait in the same way takes one row.
+# A longer run of a cluster's jobs that are all in one state takes one row.
 _LONGEST_RUN = 20
 _DEFAULT_HISTORY_ROWS = 50
 _COMMAND_WIDTH = 60
@@ -28,7 +28,7 @@ _COMMAND_WIDTH = 60
 def q_command(arguments: list[str]) -> int:
     parser = parser_for(
         "q",
-        f"List the jobs in the queue. More than {_LONGEST_RUN} of a cluster that wait alike share a row.",
+        f"List the jobs in the queue. More than {_LONGEST_RUN} of a cluster in one state share a row.",
         "",
         "12 --each",
         "--constraint 'JobStatus == 5' --json",
@@ -40,9 +40,11 @@ def q_command(arguments: list[str]) -> int:
         if (ads := await _fetch(pool, options, _QUEUED, finished=False)) is None:
             return
         headings = ("ID", "OWNER", "STATE", "SUBMITTED", ">RUN", ">PRIO", "MACHINE", "COMMAND", "REASON")
+        runs, states = [list(run) for _, run in groupby(ads, _standing)], Counter[str]()
         if ads:
-            print_table(headings, list(_queue_rows(ads, options.each)))
-        states = Counter(map(_state, ads))
+            print_table(headings, list(_queue_rows(runs, options.each)))
+        for run in runs:
+            states[_state(run[0])] += len(run)
         totals = ", ".join(f"{count:,} {state}" for state, count in sorted(states.items()))
         print(f"{counted(len(ads), 'job')}: {totals}." if ads else "No jobs are in the queue.")
         switches = await pool.switch_queue()
@@ -115,30 +117,33 @@ async def _fetch(
     return None
 
 
-def _queue_rows(ads: list[Attributes], each: bool) -> Iterator[list[str]]:
-    for _, alike in groupby(
-        ads, lambda ad: (ad["ClusterId"], ad.get("RemoteHost"), ad["JobStatus"], ad.get("HoldReason"))
-    ):
-        run = list(alike)
-        if each or len(run) <= _LONGEST_RUN or "RemoteHost" in run[0]:
+def _queue_rows(runs: list[list[Attributes]], each: bool) -> Iterator[list[str]]:
+    for run in runs:
+        if each or len(run) <= _LONGEST_RUN:
             yield from map(_queue_row, run)
-        else:
-            name, owner, state, *rest = _queue_row(run[0])
-            yield [f"{name}-{run[-1]['ProcId']}", owner, f"{len(run):,} {state}", *rest]
+            continue
+        name, owner, state, date, _, priority, where, *rest = _queue_row(run[0])
+        longest = _run_time(max(run, key=_seconds))
+        machines = {_machine(ad, "RemoteHost") for ad in run} if where else ()
+        where = counted(len(machines), "machine") if len(machines) > 1 else where
+        ids, state = f"{name}-{run[-1]['ProcId']}", f"{len(run):,} {state}"
+        yield [ids, owner, state, date, longest, priority, where, *rest]
+
+
+def _standing(ad: Attributes) -> object:
+    return ad["ClusterId"], ad["JobStatus"], ad.get("HoldReason"), ad.get("PausedFor")
 
 
 def _queue_row(ad: Attributes) -> list[str]:
-    reason = _text(ad, "HoldReason") or _text(ad, "PausedFor")
-    where = _text(ad, "RemoteHost").rpartition("@")[2]
     return [
         *_identity(ad),
         _state(ad),
         _date(ad, "QDate"),
         _run_time(ad),
         _text(ad, "JobPrio"),
-        where,
+        _machine(ad, "RemoteHost"),
         _command(ad),
-        reason,
+        _text(ad, "HoldReason") or _text(ad, "PausedFor"),
     ]
 
 
@@ -148,14 +153,13 @@ def _history_row(ad: Attributes) -> list[str]:
     else:
         result = f"signal {ad['ExitSignal']}" if "ExitSignal" in ad else f"exit {ad.get('ExitCode', '')}"
     memory = size(used) if isinstance(used := ad.get("MemoryUsage"), int) else ""
-    where = _text(ad, "LastRemoteHost").rpartition("@")[2]
     return [
         *_identity(ad),
         result,
         _date(ad, "EnteredCurrentStatus"),
         _run_time(ad),
         memory,
-        where,
+        _machine(ad, "LastRemoteHost"),
         _command(ad),
     ]
 
@@ -179,10 +183,16 @@ def _command(ad: Attributes) -> str:
     return line if len(line) <= _COMMAND_WIDTH else f"{line[: _COMMAND_WIDTH - 3]}..."
 
 
+def _machine(ad: Attributes, name: str) -> str:
+    return _text(ad, name).rpartition("@")[2]
+
+
+def _seconds(ad: Attributes) -> float:
+    return seconds if isinstance(seconds := ad.get("RemoteWallClockTime"), float) else 0.0
+
+
 def _run_time(ad: Attributes) -> str:
-    return (
-        duration(seconds) if isinstance(seconds := ad.get("RemoteWallClockTime"), float) and seconds else ""
-    )
+    return duration(seconds) if (seconds := _seconds(ad)) else ""
 
 
 def _date(ad: Attributes, name: str) -> str:

@@ -25,14 +25,15 @@ from roost.client.control import JobControl
 from roost.client.handles import AsyncJob
 from roost.client.master import Master, Say
 from roost.client.session import Session
+from roost.client.submitter import Submitter
 from roost.client.targets import Ids, OneId, selection, target, targets
 from roost.formats.home import Home
 from roost.wire import queue, sharing
 from roost.wire.addresses import NEGOTIATOR, SCHEDD
 from roost.wire.batches import Batches, ListBatches
-from roost.wire.errors import NoPoolError, RefusedError, UnreachableError
+from roost.wire.errors import NoPoolError, UnreachableError
 from roost.wire.jobs import Attributes
-from roost.wire.queue import Accepted, Progress, Story, Target
+from roost.wire.queue import Progress, Story, Target
 from roost.wire.visits import Said
 
 if TYPE_CHECKING:
@@ -58,6 +59,7 @@ class AsyncPool(JobControl, Administration):
         self._start = start
         self._say = say
         self.session = Session(self.home)
+        self.submitter = Submitter(self.session)
         self._context: SubmitContext | None = None
 
     async def __aenter__(self) -> Self:
@@ -122,24 +124,13 @@ class AsyncPool(JobControl, Administration):
         self._context = self._context or context_for(self.home)
         context = self._context._replace(cwd=Path.cwd(), now=int(time.time()))
         description = describe(jobs, context, count, items, macros, commands)
-        key = key or os.urandom(12).hex()
-        while True:
-            reserved = await self.session.ask(SCHEDD, queue.ReserveCluster(), queue.ClusterReserved)
-            table, warnings = description.jobs(reserved.cluster)
-            try:
-                request = queue.SubmitJobs(key, reserved.cluster, table, host=self.session.host)
-                reply = await self.session.ask(SCHEDD, request, Accepted, 300)
-            except UnreachableError as error:
-                unsure = f"{error}\nThe jobs may have been queued, as cluster {reserved.cluster}."
-                raise UnreachableError(unsure) from None
-            except UnicodeEncodeError as error:
-                text = error.object[max(0, error.start - 30) : error.end + 30]
-                raise RefusedError(f"a job's text must be UTF-8, and this is not: {text!a}") from None
-            if reply.jobs:
-                # Python would not let a misspelt keyword pass in silence.
-                for text in warnings if commands else ():
-                    warn(text, stacklevel=2)
-                return AsyncJob(self, Target(reply.cluster), reply.jobs, warnings + reply.warnings)
+        reply, warnings = await self.submitter.queue(
+            key or os.urandom(12).hex(), description.count, description.jobs
+        )
+        # Python would not let a misspelt keyword pass in silence.
+        for text in warnings if commands else ():
+            warn(text, stacklevel=2)
+        return AsyncJob(self, Target(reply.cluster), reply.jobs, warnings + reply.warnings)
 
     async def rerun(self, job: OneId, *, failed: bool = False) -> AsyncJob:
         """Queues finished jobs again, as a new cluster. `failed` takes only the failed and the removed."""

@@ -47,6 +47,7 @@ class SubmitJobs(Message, frozen=True):
     """Queues all rows or none. A second request with the same key gets the first one's answer."""
 
     key: Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
+    # A reserved id, or a guess at the next one.
     cluster: Id
     table: AdTable
     # The workflow that it belongs to. One that is being removed takes only what is `final`.
@@ -67,7 +68,7 @@ class RerunJobs(Message, frozen=True):
 
 
 class Accepted(Message, frozen=True):
-    """With no jobs, the reservation was lost in a restart: reserve another id and submit again."""
+    """With no jobs, the id was lost in a restart, or wrongly guessed: reserve one and submit again."""
 
     cluster: int
     jobs: int

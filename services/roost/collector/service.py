@@ -22,22 +22,22 @@ ACCEPTS = {
 
 async def serve(daemon: Daemon[Pace]) -> None:
     directory = Directory()
-    queries: list[tuple[ListSlots, str]] = []
+    queries: list[Envelope] = []
     turnstile, trusted_from = Turnstile(is_costly=lambda request: True), 0.0
     while True:
         due_at = trusted_from if queries else turnstile.due_at()
         items = await daemon.inbox.take(None if due_at is None else due_at - time.monotonic())
         now = time.monotonic()
-        items, refusals = turnstile.admit(items, daemon.settings.requests_per_second, now)
+        admitted, refusals = turnstile.admit(items, daemon.settings.requests_per_second, now)
         await daemon.link.send(refusals)
-        for item in items:
+        for item in admitted:
             match item:
                 case Envelope(sender, Advertise() as advert):
                     directory.note(sender.name, advert, now)
                 case Envelope((_, name), Goodbye()) | Envelope(_, Expelled(name)):
                     directory.drop(name)
-                case Envelope(_, ListSlots() as query, reply_to) if reply_to:
-                    queries.append((query, reply_to))
+                case Envelope(_, ListSlots(), reply_to) if reply_to:
+                    queries.append(item)
                 case Connected():
                     await daemon.link.send([Outgoing(EVERY_STARTD, RollCall())])
                     trusted_from = now + ROLL_CALL_SECONDS
@@ -45,5 +45,7 @@ async def serve(daemon: Daemon[Pace]) -> None:
                 case Stop():
                     return
         if now >= trusted_from:
-            await daemon.link.send(Outgoing(to, directory.find(query, now)) for query, to in queries)
+            for _, query, reply_to in turnstile.metered(queries):
+                assert isinstance(query, ListSlots)
+                await daemon.link.send([Outgoing(reply_to, directory.find(query, now))])
             queries.clear()

@@ -1,6 +1,6 @@
 """Answers questions, always from committed state, and parks those that wait for something."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -56,18 +56,16 @@ class Inquiries:
         times = self._deadlines[0][0] if self._deadlines else None, self._subscribers.due_at()
         return min((time for time in times if time is not None), default=None)
 
-    def answer(self, questions: list[Envelope], now: float) -> list[Outgoing]:
+    def answer(self, questions: Iterable[Envelope], now: float) -> list[Outgoing]:
         books = self._books
         replies = []
         due = self._polled.union(*(self._by_cluster.get(cluster, ()) for cluster in books.touched))
         tracked = {n for n in books.touched if (c := self._live(n)) and c.ancestry}
         books.touched.clear()
-        for _, request, _ in questions:
-            tracked.update(request.clusters if isinstance(request, TrackClusters) else ())
-        if tracked:
-            replies.append(Outgoing(DAGMAN, ClusterStates(list(self._states(sorted(tracked))))))
         for caller, request, reply_to in questions:
             match request:
+                case TrackClusters(clusters):
+                    tracked.update(clusters)
                 case ListJobs():
                     page = partial(list_jobs, books.queue, self._history, request, caller, now)
                     replies.append(self._reply(reply_to, page))
@@ -86,6 +84,8 @@ class Inquiries:
                     due.add(serial := next(self._serials))
                     self._watches[serial] = _Watch(caller, request, reply_to, list(request.targets))
                     heappush(self._deadlines, (now + request.seconds, serial))
+        if tracked:
+            replies.append(Outgoing(DAGMAN, ClusterStates(list(self._states(sorted(tracked))))))
         over = {serial for serial in due if self._is_over(serial)}
         while self._deadlines and (
             self._deadlines[0][0] <= now or self._deadlines[0][1] not in self._watches

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
+from roost.classad import TooCostly, at_most
 from roost.schedd.core import logbook, policy, story
 from roost.schedd.core.ads import JobAd
 from roost.schedd.core.books import Books
@@ -19,6 +20,8 @@ from roost.wire.tracking import ClusterState
 _MAX_PROBLEMS = 5
 # Verdicts are looked up for this many of a cluster's jobs, and for its last.
 _SAMPLED_JOBS = 1000
+# Held jobs whose policies take more than this to look through are waited for.
+_RELEASE_STEPS = 2_000_000
 _ACTIVE = (Phase.RUNNING, Phase.HOLDING, Phase.REMOVING)
 
 
@@ -41,7 +44,11 @@ class Tracker:
         counts = cluster.counts
         if cluster.unlogged or counts[Phase.IDLE] > cluster.dormant_idle or any(counts[p] for p in _ACTIVE):
             return True
-        return any(self._is_job_busy(cluster, job) for job in cluster.jobs.values() if job.holds)
+        try:
+            with at_most(_RELEASE_STEPS):
+                return any(self._is_job_busy(cluster, job) for job in cluster.jobs.values() if job.holds)
+        except TooCostly:
+            return True
 
     def is_judged(self, target: Target) -> bool:
         return None not in self._verdicts(target) or bool(story.queue_obstacle(self._books))

@@ -75,9 +75,9 @@ async def serve(daemon: Daemon[QueueSettings]) -> None:
         due_at = min(at for at in times if at is not None)
         items = await daemon.inbox.take(min(due_at - time.time(), _CHORE_SECONDS))
         now = time.time()
-        items, refusals = turnstile.admit(items, daemon.settings.requests_per_second, now)
+        admitted, refusals = turnstile.admit(items, daemon.settings.requests_per_second, now)
         questions = []
-        for item in items:
+        for item in admitted:
             match item:
                 case Envelope(_, message, reply_to) if isinstance(message, _Question):
                     questions += [item] if reply_to else []
@@ -95,10 +95,12 @@ async def serve(daemon: Daemon[QueueSettings]) -> None:
                 case Stop():
                     leave_by = leave_by or now + _LAST_LOGS_SECONDS
         events, outgoing = schedd.settle(now)
+        for sender, steps in schedd.tasks.take_efforts():
+            turnstile.charge(sender, steps)
         await ledger.commit(events)
         await daemon.link.send(outgoing + refusals)
         postman.collect(queue.letters, daemon.settings.mail)
-        await daemon.link.send(inquiries.answer(questions, now))
+        await daemon.link.send(inquiries.answer(turnstile.metered(questions), now))
         if schedd.stopped:
             leave_by = leave_by or now + _LAST_LOGS_SECONDS
         if not 0 < chores_at - now <= _CHORE_SECONDS or len(queue.departed_jobs) > 1000:

@@ -172,7 +172,8 @@ def test_limits_on_queued_jobs_refuse_the_whole_submission():
 
 def test_a_reservation_of_an_id_lapses_in_a_restart_and_a_key_does_not():
     world = World()
-    first, lapsed = world.submit(), world.ask(SCHEDD, wire.ReserveCluster()).cluster
+    # The id just after the first would pass as a guess.
+    first, lapsed = world.submit(), max(world.ask(SCHEDD, wire.ReserveCluster()).cluster for _ in range(2))
     table = world.schedd.queue.clusters[first].table
     world.restart_schedd()
     assert world.ask(SCHEDD, wire.SubmitJobs("new", lapsed, table)).jobs == 0

@@ -228,6 +228,7 @@ def test_nothing_that_a_user_or_a_startd_says_makes_the_snapshot_unreadable():
 
 def test_one_user_cannot_push_out_the_reservations_of_another(world):
     cluster = world.ask(SCHEDD, wire.ReserveCluster(), ANA).cluster
-    for _ in range(101):
-        world.ask(SCHEDD, ReserveClusters(1000), Address(Role.SHADOW, "ben"))
+    with pytest.raises(RefusedError, match="ben has begun 100,000 submissions"):
+        for _ in range(101):
+            world.ask(SCHEDD, ReserveClusters(1000), Address(Role.SHADOW, "ben"))
     assert world.ask(SCHEDD, wire.SubmitJobs("key", cluster, AdTable(1, {}, {})), ANA).jobs == 1

@@ -5,9 +5,9 @@ What a cluster stores once is still evaluated, or copied into logs and shapes, o
 
 from collections.abc import Sequence
 
-from roost.classad import Attribute, Expr, TooCostly, at_most, effort, evaluate_attribute
+from roost.classad import ERROR, Attribute, Expr, TooCostly, at_most, effort, evaluate_attribute
 from roost.classad.limits import CHARACTERS_PER_STEP, STEPS_PER_SECOND
-from roost.schedd.core.ads import JobAd
+from roost.schedd.core.ads import PLAIN_STEPS, JobAd
 from roost.schedd.core.shapes import Shaper
 from roost.wire.errors import RefusedError
 
@@ -16,12 +16,16 @@ MAX_STEPS_PER_JOB = 1000
 # So that a few jobs may have expressions as large as they like.
 _STEPS_PER_REQUEST = 1_000_000
 _SAMPLE = 16
-_READ_OF_EACH_JOB = (
+_PLAIN = (
     *("JobPrio", "DeferralTime", "DeferralWindow", "DeferralPrepTime", "TimerRemove", "JobNotification"),
-    *("CronMinute", "CronHour", "CronDayOfMonth", "CronMonth", "CronDayOfWeek", "KeepClaimIdle", "MinHosts"),
-    *("UserLog", "DAGManNodesLog", "Iwd", "SubmitEventNotes", "DAGNodeName", "JobSuccessExitCode"),
+    *("KeepClaimIdle", "MinHosts", "UserLog", "DAGManNodesLog", "Iwd", "SubmitEventNotes", "DAGNodeName"),
+    *("AllowedJobDuration", "AllowedExecuteDuration", "JobMaterializeLimit", "JobMaterializeMaxIdle"),
+)
+_READ_OF_EACH_JOB = (
+    *_PLAIN,
+    *("CronMinute", "CronHour", "CronDayOfMonth", "CronMonth", "CronDayOfWeek", "JobSuccessExitCode"),
     *("PeriodicHold", "PeriodicRelease", "PeriodicRemove", "PeriodicVacate", "OnExitHold", "OnExitRemove"),
-    *("LeaveJobInQueue", "AllowedJobDuration", "AllowedExecuteDuration", "ConcurrencyLimits", "Pausable"),
+    *("LeaveJobInQueue", "ConcurrencyLimits", "Pausable"),
     *("NiceUser", "JobUniverse", "RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs"),
 )
 
@@ -59,10 +63,17 @@ def check_cost(sample: Sequence[JobAd], count: int, edited: Attribute = 0) -> No
 
 
 def _cost(name: str, sample: Sequence[JobAd]) -> int:
+    values = [ad.lookup(name.lower()) for ad in sample]
+    if Expr not in map(type, values):
+        return sum(map(_weight, values))
     evaluate_attribute(name, sample[0], now=sample[0].now)  # compiling is paid for only once
     began = effort()
-    values = [evaluate_attribute(name, ad, now=ad.now) for ad in sample]
-    return effort() - began + sum(map(_weight, values))
+    results = [evaluate_attribute(name, ad, now=ad.now) for ad in sample]
+    steps = effort() - began
+    for ad, result in zip(sample, results, strict=True) if name in _PLAIN else ():
+        if result is not ERROR and evaluate_attribute(name, ad, now=ad.now, steps=PLAIN_STEPS) is ERROR:
+            raise RefusedError(f"{name} takes more than {PLAIN_STEPS} steps to evaluate; simplify it")
+    return steps + sum(map(_weight, results))
 
 
 def _weight(value: object) -> int:

@@ -2,6 +2,7 @@
 
 import math
 
+from roost.classad import Pacer, effort
 from roost.schedd.core import events, reports, timing
 from roost.schedd.core.ads import JobAd
 from roost.schedd.core.books import Books
@@ -34,6 +35,7 @@ class Dispatcher:
         # The machines that have given an inventory, each with when it may next be asked for a kept result.
         self._present: dict[str, float] = {}
         self.suspicion = Suspicion()
+        self._pacer = Pacer()
 
     @property
     def dispatching(self) -> bool:
@@ -67,7 +69,10 @@ class Dispatcher:
 
     def take_report(self, machine: str, report: Report) -> None:
         for status in report.statuses:
-            self._take_status(machine, status)
+            if status.ending and status.ending.kind is End.EXITED and machine != DAGMAN_MACHINE:
+                self._take_exit(machine, status)
+            else:
+                self._take_status(machine, status)
             if status.ending and status.ending.kept:
                 self._discard_unwanted(machine, [status.attempt])
         if report.claims is not None:
@@ -207,6 +212,15 @@ class Dispatcher:
             claim.job, claim.node, claim.priority = job, node, priority
         books.record(events.AttemptStarted(books.now, job.id, [claim.terms for claim in claims], borrowed))
         books.orders.start(books.queue.clusters[job.cluster], job, books.now)
+
+    def _take_exit(self, machine: str, status: AttemptStatus) -> None:
+        """One whose policy is costly may have to wait: unacknowledged, it is reported again."""
+        now, number = self._books.now, status.attempt.cluster
+        owner = cluster.owner if (cluster := self._books.queue.clusters.get(number)) else ""
+        if not self._pacer.must_wait(owner, now, number):
+            began = effort()
+            self._take_status(machine, status)
+            self._pacer.charge(owner, began, now, number)
 
     def _take_status(self, machine: str, status: AttemptStatus) -> None:
         books = self._books

@@ -3,6 +3,7 @@
 import math
 
 from roost.classad import Expr, Value
+from roost.classad.limits import BRIEF_STEPS
 from roost.schedd.core.ads import JobAd
 from roost.schedd.core.events import RequestRaised
 from roost.schedd.core.policy import value_of
@@ -19,7 +20,7 @@ def raised_request(ad: JobAd, ending: Ending) -> RequestRaised | None:
     run, name = ad.job.attempt.runs[0], f"Request{resource}"
     had = run.claim.resources.get(resource, 0)
     peak = run.usage.memory_kib / 1024 if resource == "Memory" else run.usage.disk_kib
-    larger = [size for size in _sizes(ad, name, ad.number(name) or had, ending) if size > had]
+    larger = [size for size in _sizes(ad, name, ad.number(name, BRIEF_STEPS) or had, ending) if size > had]
     if not larger:
         return None
     size = min((size for size in larger if size >= peak), default=max(larger))

@@ -8,6 +8,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from roost.classad import is_true
+from roost.classad.limits import BRIEF_STEPS
 from roost.formats import eventlog
 from roost.schedd.core.ads import JobAd
 from roost.schedd.core.state import Cluster, Job, Queue, Run
@@ -174,6 +175,6 @@ def _resources(ad: JobAd) -> tuple[eventlog.Resource, ...]:
         "Disk": usage.disk_kib,
     }
     return tuple(
-        eventlog.Resource(name, measured.get(name), ad.number(f"Request{name}"), amount)
+        eventlog.Resource(name, measured.get(name), ad.number(f"Request{name}", BRIEF_STEPS), amount)
         for name, amount in sorted(last.resources.items())
     )

@@ -1,10 +1,13 @@
 """Makes a new cluster of finished jobs, each as it last stood, with its edits and any raised request."""
 
+from collections.abc import Generator
+
 from roost.classad import AdTable, Attribute
 from roost.schedd.core.ads import failures_of
 from roost.schedd.core.lifecycle import FINISHED, Phase
 from roost.schedd.core.selection import may_control
 from roost.schedd.core.state import Cluster, Job
+from roost.schedd.core.tasks import SLICE
 from roost.wire.addresses import Address
 from roost.wire.errors import RefusedError
 from roost.wire.queue import RerunJobs
@@ -20,7 +23,7 @@ def check(cluster: Cluster, caller: Address) -> None:
         )
 
 
-def table_again(cluster: Cluster, jobs: list[Job], request: RerunJobs) -> AdTable:
+def table_again(cluster: Cluster, jobs: list[Job], request: RerunJobs) -> Generator[None, None, AdTable]:
     procs = None if request.procs is None or cluster.parallel else set(request.procs)
     chosen = {
         job.proc: job
@@ -43,6 +46,8 @@ def table_again(cluster: Cluster, jobs: list[Job], request: RerunJobs) -> AdTabl
         return columns[name]
 
     for index, row in enumerate(rows):
+        if index % (5 * SLICE) == SLICE:
+            yield
         job = chosen[0 if cluster.parallel else row]
         column_of("RerunOf")[index] = f"{cluster.id}.{row}"
         for name, value in (job.edits or {}).items():

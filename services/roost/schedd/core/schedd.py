@@ -1,6 +1,5 @@
 """The schedd as a machine with no I/O: messages and the time go in, events and messages come out."""
 
-from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
 from itertools import islice
 from typing import Protocol
@@ -18,6 +17,7 @@ from roost.schedd.core.courier import Courier
 from roost.schedd.core.dispatch import Dispatcher
 from roost.schedd.core.feed import Feed
 from roost.schedd.core.leases import Leases
+from roost.schedd.core.numbering import Numbering
 from roost.schedd.core.orders import facts_for
 from roost.schedd.core.selection import account_of
 from roost.schedd.core.state import Cluster, Job, Queue
@@ -44,7 +44,6 @@ from roost.wire.tracking import (
 )
 from roost.wire.transfer import AskAttempt
 
-_MAX_RESERVATIONS = 100_000
 _CLUSTERS_PER_SLICE = 200
 
 
@@ -71,11 +70,9 @@ class Schedd:
         self._leases = Leases(self.books, self._dispatcher)
         self._confirmations = Confirmations()
         self._pacer = Pacer()
-        # By owner, so that nobody can push out the reservations of another.
-        self._reserved: defaultdict[str, OrderedDict[int, None]] = defaultdict(OrderedDict)
-        self._next_cluster = queue.next_cluster
+        self._numbering = Numbering(queue)
         self._outgoing: list[Outgoing] = []
-        self._tasks = Tasks()
+        self.tasks = Tasks()
         # Clusters that may have more jobs to let in at once.
         self._unfolding: set[int] = set()
 
@@ -120,13 +117,13 @@ class Schedd:
                 self.books.reshape(message.job_attributes)
                 self._feed.subscribe(message.session)
             case _:
-                self._outgoing += self._tasks.step(self._answer(sender, message, reply_to), reply_to)
+                self._outgoing += self.tasks.step(self._answer(sender, message, reply_to), sender, reply_to)
 
     def settle(self, now: float) -> tuple[list[events.Event], list[Outgoing]]:
         """Does all that is due. The events must be committed before any of the messages is sent."""
         books = self.books
         books.now = now
-        self._outgoing += self._tasks.step_next()
+        self._outgoing += self.tasks.step_next()
         books.index_some()
         books.wake_deferred()
         self._leases.expire()
@@ -153,7 +150,7 @@ class Schedd:
 
     def due_at(self) -> float | None:
         """When `settle` next has something to do unprompted."""
-        if self._tasks or self._unfolding or self.books.unindexed:
+        if self.tasks or self._unfolding or self.books.unindexed:
             return self.books.now
         times = (
             self._feed.due_at(),
@@ -182,11 +179,11 @@ class Schedd:
         books = self.books
         match request:
             case wire.ReserveCluster():
-                return wire.ClusterReserved(self._reserve(account_of(caller)))
+                return wire.ClusterReserved(self._numbering.reserve(account_of(caller), books.now))
             case wire.SubmitJobs():
                 return (yield from self._submit(request, caller))
             case ReserveClusters(count):
-                return wire.ClusterReserved(min(self._reserve(account_of(caller)) for _ in range(count)))
+                return wire.ClusterReserved(self._numbering.reserve(account_of(caller), books.now, count))
             case SubmitEach(requests):
                 return (yield from self._submit_each(requests, caller))
             case wire.RerunJobs():
@@ -214,14 +211,6 @@ class Schedd:
             self._confirmations.expect(reply_to, reply, running, books.now)
         return None
 
-    def _reserve(self, owner: str) -> int:
-        cluster = max(self._next_cluster, self.queue.next_cluster)
-        self._next_cluster = cluster + 1
-        self._reserved[owner][cluster] = None
-        if len(self._reserved[owner]) > _MAX_RESERVATIONS:
-            self._reserved[owner].popitem(last=False)
-        return cluster
-
     def _cluster(self, number: int) -> Cluster:
         queue = self.queue
         return (
@@ -247,26 +236,26 @@ class Schedd:
         while some := list(islice(stored, SLICE)):
             jobs += some
             yield
-        table = rerun.table_again(cluster, jobs, request)
+        table = yield from rerun.table_again(cluster, jobs, request)
         # The jobs stay their owner's, whoever asks.
         owner = Address(caller.role if cluster.trusted else Role.USER, cluster.owner)
-        submission = wire.SubmitJobs(request.key, self._reserve(owner.name), table, host=cluster.submit_host)
+        number = self._numbering.reserve(owner.name, self.books.now)
+        submission = wire.SubmitJobs(request.key, number, table, host=cluster.submit_host)
         return (yield from self._submit(submission, owner, again=True))
 
     def _submit(self, request: wire.SubmitJobs, caller: Address, again: bool = False) -> Task:
         books, owner = self.books, account_of(caller)
         if earlier := self._earlier(owner, request.key):
             return earlier
-        if request.cluster not in self._reserved[owner]:
+        if not self._numbering.claim(owner, request.cluster, books.now):
             return wire.Accepted(request.cluster, 0)
         if request.parent is not None:
             table = self._dispatcher.suspicion.with_last_failure(request.table, request.parent)
             request = replace(request, table=table)
         decided, warnings = yield from submit.admit(books, request, caller, again)
         # A repeat of the request may have overtaken this one between slices.
-        if request.cluster not in self._reserved[owner] or (owner, request.key) in books.keys:
+        if (owner, request.key) in books.keys or not self._numbering.use(owner, request.cluster):
             return self._earlier(owner, request.key) or wire.Accepted(request.cluster, 0)
-        del self._reserved[owner][request.cluster]
         books.keys[owner, request.key] = request.cluster
         books.record_all(decided)
         # So that the submitter's next look at the queue finds all of it.

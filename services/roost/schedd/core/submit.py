@@ -9,7 +9,6 @@ from roost.schedd.core.books import Books
 from roost.schedd.core.costs import check_cost, sample_of
 from roost.schedd.core.events import Event, JobsHeld, JobsMaterialized, JobsStopped, JobsSubmitted
 from roost.schedd.core.lifecycle import FINISHED, Phase
-from roost.schedd.core.likeness import varies
 from roost.schedd.core.selection import account_of
 from roost.schedd.core.shapes import node_count
 from roost.schedd.core.state import USER, Cluster, Hold, Job, Queue
@@ -100,8 +99,10 @@ def materialize(cluster: Cluster, now: float) -> JobsMaterialized | None:
 
 
 def _at_once(cluster: Cluster) -> int:
-    # Where priorities differ, the first slice must not start ahead of better jobs in the last.
-    return cluster.size if cluster.size > SLICE and varies(cluster, "jobprio") else SLICE
+    # Where priorities differ, the first slice must not start ahead of better jobs in the last. Those that
+    # take evaluating could stall the schedd.
+    ranked = cluster.size > SLICE and "jobprio" in cluster.columns and not cluster.expressions("jobprio")
+    return cluster.size if ranked else SLICE
 
 
 def _check_form(table: AdTable) -> None:

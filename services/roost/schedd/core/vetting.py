@@ -2,8 +2,8 @@
 
 from collections.abc import Generator, Iterator, Sequence
 
-from roost.classad import AdTable, Attribute, Expr, TooCostly, at_most, is_true, unparse
-from roost.classad.limits import BRIEF_STEPS
+from roost.classad import AdTable, Attribute, Expr, TooCostly, at_most, effort, is_true, unparse
+from roost.classad.limits import BRIEF_STEPS, STEPS_PER_SECOND
 from roost.formats.errors import FormatError
 from roost.formats.settings.queue import QueueSettings, Rule
 from roost.formats.transform import apply_transforms
@@ -12,21 +12,35 @@ from roost.schedd.core.letters import recipients
 from roost.schedd.core.likeness import varies
 from roost.schedd.core.policy import reason_of, value_of
 from roost.schedd.core.state import Cluster, Job
-from roost.schedd.core.tasks import SLICE
+from roost.schedd.core.tasks import SLICE, SLICE_STEPS
 from roost.wire.errors import RefusedError
 from roost.wire.jobs import Attributes
 
 _STEPS_PER_RULE = 1_000_000
+_TRANSFORMED_AT_ONCE = 250
 ACCOUNTING_KEYS = ("acctgroup", "acctgroupuser", "accountinggroup")
+
+
+class _Slices:
+    def __init__(self) -> None:
+        self._rows, self._began = 0, effort()
+
+    def before(self, rows: int) -> Iterator[None]:
+        """Ends the slice if it has had its share of rows or of steps."""
+        if self._rows >= SLICE or effort() - self._began > SLICE_STEPS:
+            yield
+            self._rows, self._began = 0, effort()
+        self._rows += rows
 
 
 def transformed(
     table: AdTable, settings: QueueSettings, cluster: int, now: float
 ) -> Generator[None, None, AdTable]:
-    parts = []
-    for start in range(0, table.count, SLICE):
-        procs = range(start, min(start + SLICE, table.count))
-        columns = {name: column[start : start + SLICE] for name, column in table.columns.items()}
+    parts, slices, spare = [], _Slices(), STEPS_PER_SECOND
+    for start in range(0, table.count, _TRANSFORMED_AT_ONCE):
+        yield from slices.before(_TRANSFORMED_AT_ONCE)
+        procs, began = range(start, min(start + _TRANSFORMED_AT_ONCE, table.count)), effort()
+        columns = {name: column[start : procs.stop] for name, column in table.columns.items()}
         part = without(AdTable(len(procs), table.common, columns), frozenset({"procid"}))
         part.columns["ProcId"] = list(procs)
         try:
@@ -37,26 +51,28 @@ def transformed(
             )
         except FormatError as error:
             raise RefusedError(f"the pool's job transforms failed: {error}") from None
-        if procs.stop < table.count:
-            yield
+        spare -= max(0, effort() - began - BRIEF_STEPS * len(procs))
+        if spare < 0:
+            raise RefusedError("the pool's job transforms take too much work on these jobs")
     return _joined(parts)
 
 
 def vet(cluster: Cluster, settings: QueueSettings, accounts: bool) -> Generator[None, None, list[str]]:
     """Warnings for the submitter. With `accounts`, they must be ones that an ordinary user may charge."""
+    slices = _Slices()
     if accounts:
         for ad in _distinct(cluster, any(varies(cluster, key) for key in ACCOUNTING_KEYS)):
+            yield from slices.before(1)
             check_accounting(ad, settings)
-            yield from _pause_after(ad)
     warnings = list(_mail_warnings(cluster, settings))
     for rule in settings.submit_requirements:
         for ad in _distinct(cluster, isinstance(rule.condition, Expr) and varies(cluster, rule.condition)):
+            yield from slices.before(1)
             if not _meets(ad, rule, settings):
                 warnings.append(reason_of(ad, rule, f"it needs {unparse(rule.condition)}"))
                 if not rule.only_warns:
                     raise RefusedError(f"job {ad.proc} does not meet the pool's {rule.name}: {warnings[-1]}")
                 break
-            yield from _pause_after(ad)
     return warnings
 
 
@@ -100,10 +116,6 @@ def _meets(ad: JobAd, rule: Rule, settings: QueueSettings) -> bool:
 def _distinct(cluster: Cluster, differ: bool) -> Iterator[JobAd]:
     job = Job(cluster.id, 0, cluster.submitted_at)
     return (JobAd(cluster, job, job.entered_at, row) for row in range(cluster.table.count if differ else 1))
-
-
-def _pause_after(ad: JobAd) -> list[None]:
-    return [None] if ad.proc % SLICE == SLICE - 1 else []
 
 
 def _joined(parts: list[AdTable]) -> AdTable:
