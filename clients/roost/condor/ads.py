@@ -1,7 +1,6 @@
 """Reads values out of ads as the SDK's pages give them."""
 
 import math
-import os.path
 from collections.abc import Iterable, Mapping, Sequence
 
 from roost.classad import Attribute, Expr, Value, evaluate
@@ -39,7 +38,7 @@ class Row:
         return f"{self.lookup('clusterid')}.{self.lookup('procid')}"
 
     def command(self, whole_path: bool = False) -> str:
-        program = self.text("cmd") if whole_path else os.path.basename(self.text("cmd"))
+        program = self.text("cmd") if whole_path else self.text("cmd").rpartition("/")[2]
         return f"{program} {self.text('arguments') or self.text('args')}"
 
 

@@ -1,11 +1,25 @@
 """The forms in which every listing can be had: -af, -format, -long and -json."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import compress
+from operator import is_not
 
 import msgspec
 
-from roost.classad import UNDEFINED, Attribute, Expr, Value, evaluate, format_ad, references, to_json, unparse
+from roost.classad import (
+    UNDEFINED,
+    Attribute,
+    Expr,
+    Value,
+    evaluate,
+    format_ad,
+    long_form,
+    references,
+    to_json,
+    unparse,
+)
 from roost.cli.output import plain
 from roost.condor.ads import Ad, lowered, only
 from roost.condor.fields import Field, unescaped
@@ -59,7 +73,10 @@ def wide(line: CommandLine) -> str | None:
 
 
 def json_text(ad: Ad, indent: int = 2) -> str:
-    members = {name: _json_member(ad[name]) for name in sorted(ad, key=str.lower)}
+    return _json({name: _json_member(ad[name]) for name in sorted(ad, key=str.lower)}, indent)
+
+
+def _json(members: dict[str, object], indent: int) -> str:
     return msgspec.json.format(msgspec.json.encode(members), indent=indent).decode()
 
 
@@ -88,48 +105,66 @@ def _marked(attribute: Attribute) -> object:
     return msgspec.Raw(b'"\\' + msgspec.json.encode(value)[1:-2] + b'\\/"')
 
 
-class _Long(Printer):
+class _Whole(Printer):
+    """A job mostly has the very values of the one before, and those keep their text."""
+
     def __init__(self, names: list[str] | None) -> None:
         self.attributes = names
         self._last: Ad = {}
-        self._lines: dict[str, str] = {}
+        self._members: dict[str, str] = {}
 
+    def _member(self, name: str, value: Attribute) -> str:
+        raise NotImplementedError
+
+    def _joined(self, page: Sequence[Ad], between: str) -> Iterator[str]:
+        names, member = self.attributes, self._member
+        for ad in (only(ad, names) for ad in page) if names else page:
+            if list(ad) != list(self._last):
+                self._members = {name: member(name, ad[name]) for name in sorted(ad, key=str.lower)}
+            else:
+                for name in compress(ad, map(is_not, ad.values(), self._last.values())):
+                    self._members[name] = member(name, ad[name])
+            self._last = ad
+            yield between.join(self._members.values())
+
+
+class _Long(_Whole):
     def add(self, page: Sequence[Ad]) -> None:
-        names = self.attributes
-        sys.stdout.write("".join([self._text(only(ad, names) if names else ad) for ad in page]))
+        sys.stdout.write("\n".join([*self._joined(page, ""), ""]))
 
-    def _text(self, ad: Ad) -> str:
-        """A job mostly has the very values of the one before, and those keep their lines."""
-        if ad.keys() != self._last.keys():
-            self._lines = {name: format_ad({name: ad[name]}) for name in sorted(ad, key=str.lower)}
-        else:
-            last = self._last
-            for name in [name for name, value in ad.items() if value is not last[name]]:
-                self._lines[name] = format_ad({name: ad[name]})
-        self._last = ad
-        return "".join(self._lines.values()) + "\n"
+    def _member(self, name: str, value: Attribute) -> str:
+        return f"{_long_name(name)}{long_form(value)}\n"
 
 
-class _Json(Printer):
+@cache
+def _long_name(name: str) -> str:
+    return format_ad({name: 0}).removesuffix("0\n")
+
+
+class _Json(_Whole):
     """With no ads it prints nothing, not even brackets, as HTCondor does."""
 
     def __init__(self, names: list[str] | None, by_line: bool) -> None:
-        self.attributes = names
+        super().__init__(names)
         self._by_line = by_line
         self._opened = False
 
     def add(self, page: Sequence[Ad]) -> None:
-        names = self.attributes
-        texts = [json_text(only(ad, names) if names else ad, 0 if self._by_line else 2) for ad in page]
         if self._by_line:
-            print_lines(texts)
-        elif texts:
-            print("," if self._opened else "[", "\n,\n".join(texts), sep="\n")
+            print_lines([f"{{{text}}}" for text in self._joined(page, ", ")])
+        elif page:
+            print(
+                ",\n{" if self._opened else "[\n{", "\n}\n,\n{".join(self._joined(page, ",")), "\n}", sep=""
+            )
             self._opened = True
 
     def close(self) -> None:
         if self._opened:
             print("]")
+
+    def _member(self, name: str, value: Attribute) -> str:
+        text = _json({name: _json_member(value)}, 0 if self._by_line else 2)
+        return text[1:-1].removesuffix("\n")
 
 
 class _Columns(Printer):

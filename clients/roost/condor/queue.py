@@ -10,13 +10,14 @@ from roost.condor import views
 from roost.condor.ads import Row, rows
 from roost.condor.flags import THIS_POOL, CommandLine, host_name
 from roost.condor.printers import FORMS, printer_for, wide
-from roost.condor.selecting import all_of, counts_by_owner, listed, own_name, owned_by, selected
+from roost.condor.selecting import all_of, counts_by_owner, listed, owned_by, selected
 from roost.condor.tables import line_width, print_lines
+from roost.wire.addresses import Role
 from roost.wire.jobs import JobStatus
 
 _FLAGS = {
     "c|onstraint EXPR": "only jobs for which this is true",
-    "al|lusers,all-|users": "everyone's jobs, and not only yours",
+    "al|lusers,all-|users": "everyone's jobs; the default for an admin",
     "s|ubmitter USER": "that user's jobs",
     "g|lobal": "every queue, of which a pool has one",
     **FORMS,
@@ -50,8 +51,11 @@ def q_command(arguments: list[str]) -> int:
         raise line.misuse("-totals and -analyze have a form of their own")
 
     async def show(pool: AsyncPool) -> None:
-        user = None if words or "allusers" in line else await own_name(pool)
-        constraint = all_of([user and owned_by(user), listed(ids), asked, state and _FILTERS[state]])
+        login = (await pool.session.connect()).address
+        user = None if words or "allusers" in line else login.account
+        # As in HTCondor, whoever may control everyone's jobs is shown them.
+        own = owned_by(user) if user and login.role is not Role.ADMIN else None
+        constraint = all_of([own, listed(ids), asked, state and _FILTERS[state]])
         if printer:
             async for page in pool.scan(
                 ids, constraint=constraint, attributes=printer.attributes, limit=limit

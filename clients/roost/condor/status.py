@@ -33,9 +33,9 @@ _FLAGS = {
 _FILTERS = {"avail": 'State == "Unclaimed" && Cpus > 0', "claimed": 'State == "Claimed"', "gpus": "GPUs > 0"}
 _STATES = ("Owner", "Claimed", "Unclaimed", "Matched", "Preempting", "Drained", "Backfill", "BkIdle")
 _SHOWN = (
-    "name machine opsys arch state activity loadavg memory enteredcurrentactivity remoteuser clientmachine "
+    "name machine opsys arch state activity loadavg memory enteredcurrentactivity remoteuser "
     "cpus gpus totalslotcpus totalslotgpus totalslotmemory totalloadavg totalcpus opsysshortname opsysname "
-    "opsysmajorver partitionableslot dynamicslot slotid jobstarts daemonstarttime assignedgpus"
+    "opsysmajorver partitionableslot dynamicslot slotid jobstarts daemonstarttime"
 )
 _Parts = tuple[list[str], list[str]]
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from roost.classad import Expr
 from roost.condor.ads import Row
 from roost.condor.flags import host_name
 from roost.condor.tables import STATUS_LETTERS, date, elapsed, table
@@ -24,6 +25,15 @@ class _Column(NamedTuple):
     heading: str
     reads: tuple[str, ...]
     cell: Callable[[Row], str]
+
+    def cells(self, jobs: list[Row]) -> list[str]:
+        """Most jobs share their values with many others. Only an expression may read more than `reads`."""
+        values = [[job.lookup(key) for job in jobs] for key in self.reads]
+        if any(Expr in set(map(type, column)) for column in values):
+            return list(map(self.cell, jobs))
+        keys = list(zip(*values, strict=True))
+        known = {key: self.cell(job) for key, job in dict(zip(keys, jobs, strict=True)).items()}
+        return list(map(known.__getitem__, keys))
 
 
 def _number(heading: str, key: str) -> _Column:
@@ -68,12 +78,12 @@ def by_job(state: str | None, clock: str | None, nested: bool) -> View:
         None: [
             submitted,
             _clock(clock),
-            _Column("ST", (), lambda job: STATUS_LETTERS[job.whole("jobstatus")]),
+            _Column("ST", ("jobstatus",), lambda job: STATUS_LETTERS[job.whole("jobstatus")]),
             _number("PRI", "jobprio"),
             _Column(">SIZE", ("memoryusage", "imagesize"), _size),
             _Column("CMD", ("jobdescription", "cmd", "arguments", "args"), _description),
         ],
-        "run": [submitted, _clock(clock), _Column("HOST(S)", ("remotehost",), _host)],
+        "run": [submitted, _clock(clock), _Column("HOST(S)", ("remotehost", "isworkflow"), _host)],
         "hold": [_date("HELD_SINCE ", "enteredcurrentstatus"), _text("HOLD_REASON", "holdreason")],
         "idle": [
             _Column("UNIVERSE ", ("jobuniverse",), lambda job: _UNIVERSES.get(job.whole("jobuniverse"), "")),
@@ -85,11 +95,13 @@ def by_job(state: str | None, clock: str | None, nested: bool) -> View:
     }[state]
 
     def lines(jobs: list[Row]) -> list[str]:
-        named = _nested(jobs) if nested else ((job, job.text("owner")) for job in jobs)
-        cells = [
-            [f"{job.whole('clusterid'):4}.{job.whole('procid'):<3}", name, *[c.cell(job) for c in columns]]
-            for job, name in named
-        ]
+        if nested:
+            named = dict(_nested(jobs))
+            jobs, names = list(named), list(named.values())
+        else:
+            names = _text("", "owner").cells(jobs)
+        ids = [f"{job.lookup('clusterid'):4}.{job.lookup('procid'):<3}" for job in jobs]
+        cells = list(zip(ids, names, *(column.cells(jobs) for column in columns), strict=True))
         who = "OWNER/NODENAME   " if nested else "OWNER         "
         return table([" ID     ", who, *(column.heading for column in columns)], cells)
 

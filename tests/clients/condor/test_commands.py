@@ -206,6 +206,7 @@ def test_a_user_sees_their_own_jobs_and_little_of_anyone_elses(two_users):
     admin.submit(HELD)
     erin.submit(f"{HELD}log = mine.log")
     assert erin("condor_q -af:j Owner Cmd") == "2.0 erin /bin/sleep\n"
+    assert admin("condor_q -af Owner") == f"{USER}\nerin\n"
     assert erin("condor_q -allusers -af Owner Cmd") == f"{USER} undefined\nerin /bin/sleep\n"
     assert re.findall(r"Total for (.*): (\d)", erin("condor_q")) == [
         ("query", "1"),
