@@ -36,8 +36,8 @@ async def serve(daemon: Daemon[WorkflowSettings]) -> None:
         waits = (at - time.time() for at in (dagman.due_at(), turnstile.due_at()) if at is not None)
         items = await daemon.inbox.take(min([*waits, _CHORE_SECONDS]))
         now = time.time()
-        items, refusals = turnstile.admit(items, daemon.settings.requests_per_second, now)
-        for item in items:
+        admitted, refusals = turnstile.admit(items, daemon.settings.requests_per_second, now)
+        for item in admitted:
             match item:
                 case Envelope():
                     dagman.handle(item, now)
