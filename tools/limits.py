@@ -65,9 +65,11 @@ unset, should it turn costly later |
 and far more for a few jobs | the submission or edit is refused |
 | A constraint on jobs | {selection.MAX_CONSTRAINT_STEPS} steps a page or order, and \
 {selection.MAX_CONSTRAINT_STEPS_PER_JOB} a job | refused; an order may have reached the first jobs |
-| A constraint on machines | {collector.MAX_CONSTRAINT_STEPS} steps | refused |
+| A constraint on machines | {collector.MAX_CONSTRAINT_STEPS} steps a page, which may be one \
+machine | refused |
 | A transform | about a second, and {ads.BRIEF_STEPS} steps a job | the submission is refused |
-| One user's matches, periodic policies and exit policies of over {ads.BRIEF_STEPS} steps | {meter.PACED_SHARE %} of \
+| One user's matches, periodic policies and exit policies of over {ads.BRIEF_STEPS} steps | \
+{meter.PACED_SHARE %} of \
 the service's time | they wait their turn |
 | One user's requests, past {turnstile.FREE_STEPS} steps at a time | the same share | the next ones wait |
 

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from roost.classad import ClassAd
 from roost.client.session import Session
 from roost.wire import queue, sharing
@@ -44,8 +46,15 @@ class Administration:
         """The ad of each slot of these machines. A partitionable slot is followed by those carved from it."""
         chosen = MachineSelection(None if names is None else list(names), constraint)
         request = ListSlots(chosen, None if attributes is None else list(attributes))
-        found = await self.session.ask(COLLECTOR, request, SlotList)
-        return [ClassAd(machine.ad | slot) for machine in found.machines for slot in machine.slots]
+        pages = self.session.pages(
+            COLLECTOR,
+            request,
+            SlotList,
+            lambda page: replace(request, cursor=page.cursor) if page.cursor else None,
+        )
+        return [
+            ad async for page in pages for one in page.machines for ad in ClassAd(one.ad).each_with(one.slots)
+        ]
 
     async def drain(
         self, names: Sequence[str], *, reason: str = "", deadline: float | None = None

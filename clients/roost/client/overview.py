@@ -123,7 +123,7 @@ async def machines(
 
 
 def summarize_slots(slots: Iterable[ClassAd]) -> list[Machine]:
-    return [_machine(list(own)) for _, own in groupby(slots, lambda slot: slot["Machine"])]
+    return [_machine(list(own)) for _, own in groupby(slots, lambda slot: slot.lookup("machine"))]
 
 
 def total_use(uses: Iterable[Use]) -> Use:
@@ -135,19 +135,20 @@ def amount(ad: ClassAd, name: str) -> float:
 
 
 def _machine(slots: list[ClassAd]) -> Machine:
-    first, jobs = slots[0], sum("JobId" in slot for slot in slots)
+    first, jobs = slots[0], sum(slot.lookup("jobid") is not None for slot in slots)
     if "ShuttingDown" in first:
         state = "stopping"
     elif first.get("Draining") is True:
         state = "draining" if jobs else "drained"
     else:
         state = "owner" if first.get("IsOwner") is True else "busy" if jobs else "idle"
-    cpus, memory, gpus = (_use(slots, name) for name in _AMOUNTS)
-    stopped = sum(slot["Activity"] == "Suspended" for slot in slots)
+    free = [slot for slot in slots if slot.lookup("remoteowner") is None]
+    cpus, memory, gpus = (_use(first, free, name) for name in _AMOUNTS)
+    stopped = sum(slot.lookup("activity") == "Suspended" for slot in slots)
     load, reason = amount(first, "TotalLoadAvg"), str(first.get("DrainReason", ""))
     return Machine(str(first["Machine"]), state, cpus, memory, gpus, jobs, stopped, load, reason, slots)
 
 
-def _use(slots: list[ClassAd], resource: str) -> Use:
-    total = amount(slots[0], f"Total{resource}")
-    return Use(total - sum(amount(slot, resource) for slot in slots if "RemoteOwner" not in slot), total)
+def _use(machine: ClassAd, free: list[ClassAd], resource: str) -> Use:
+    total = amount(machine, f"Total{resource}")
+    return Use(total - sum(amount(slot, resource) for slot in free), total)

@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from subprocess import CompletedProcess
 from typing import TYPE_CHECKING, Any, Self
@@ -157,7 +156,7 @@ class AsyncPool(JobControl, Administration):
         names = None if attributes is None else list(attributes)
         request = queue.ListJobs(selection(ids, constraint), finished, names, owner, limit, cursor)
         page = await self.session.ask(SCHEDD, request, queue.JobPage)
-        return [group.common | row for group in page.groups for row in group.rows], page.cursor
+        return _ads(page), page.cursor
 
     async def scan(
         self,
@@ -170,24 +169,21 @@ class AsyncPool(JobControl, Administration):
         limit: int | None = None,
     ) -> AsyncIterator[list[Attributes]]:
         """Ads as plain dicts, a page at a time: the queue by id, or with `finished`, history newest first."""
-        ids = None if ids is None else targets(ids)
-        fetch = partial(
-            self.page, ids, constraint=constraint, attributes=attributes, finished=finished, owner=owner
-        )
-        if limit is not None and limit <= 0:
-            return
-        ads, cursor = await fetch(limit=limit)
-        while cursor is not None and (limit := limit and limit - len(ads)) != 0:
-            # The schedd makes the next page while the caller works on this one.
-            upcoming = asyncio.create_task(fetch(limit=limit, cursor=cursor))
-            try:
-                await self.session.let_out()
-                yield ads
-                ads, cursor = await upcoming
-            finally:
-                if not upcoming.cancel() and not upcoming.cancelled():
-                    upcoming.exception()  # or asyncio would log it
-        yield ads
+        names = None if attributes is None else list(attributes)
+        request = queue.ListJobs(selection(ids, constraint), finished, names, owner, limit)
+
+        def following(page: queue.JobPage) -> queue.ListJobs | None:
+            nonlocal limit
+            limit = limit and limit - sum(len(group.rows) for group in page.groups)
+            return (
+                None
+                if page.cursor is None or limit == 0
+                else replace(request, limit=limit, cursor=page.cursor)
+            )
+
+        if limit is None or limit > 0:
+            async for page in self.session.pages(SCHEDD, request, queue.JobPage, following):
+                yield _ads(page)
 
     async def jobs(
         self,
@@ -303,3 +299,7 @@ class AsyncPool(JobControl, Administration):
     async def _watch(self, request: queue.WatchJobs) -> Progress:
         # A schedd that dies with our request says nothing, so the reply is not awaited for long.
         return await self.session.ask(SCHEDD, request, Progress, request.seconds + 2, patience=0)
+
+
+def _ads(page: queue.JobPage) -> list[Attributes]:
+    return [group.common | row for group in page.groups for row in group.rows]

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator, Callable
 from typing import TypeVar
 
 import msgspec
@@ -65,10 +66,22 @@ class Session:
                     raise UnreachableError(f"{error}{hint}") from None
                 await asyncio.sleep(_RETRY_SECONDS)
 
-    async def let_out(self) -> None:
-        """Lets a request that was just begun in a task reach the socket: it runs, then nats-py's writer."""
-        for _ in range(2):
-            await asyncio.sleep(0)
+    async def pages(
+        self, to: Address, request: Message, kind: type[Reply], following: Callable[[Reply], Message | None]
+    ) -> AsyncIterator[Reply]:
+        """The service makes each page while the caller works on the one before."""
+        page = await self.ask(to, request, kind)
+        while after := following(page):
+            upcoming = asyncio.create_task(self.ask(to, after, kind))
+            try:
+                for _ in range(2):  # the task sends the request, and nats-py's writes it
+                    await asyncio.sleep(0)
+                yield page
+                page = await upcoming
+            finally:
+                if not upcoming.cancel() and not upcoming.cancelled():
+                    upcoming.exception()  # or asyncio would log it
+        yield page
 
     async def close(self) -> None:
         if self._bus is not None:

@@ -13,18 +13,18 @@ class ClassAd(MutableMapping[str, Attribute]):
     __slots__ = ("_names", "_values", "lookup")
 
     def __init__(self, mapping: Mapping[str, Attribute] | Iterable[tuple[str, Attribute]] = ()) -> None:
-        self._names: dict[str, str] = {}
-        self._values: dict[str, Attribute] = {}
+        self._names: dict[str, str]
+        self._values: dict[str, Attribute]
+        if type(mapping) is ClassAd:
+            self._names, self._values = mapping._names.copy(), mapping._values.copy()
+        else:
+            self._names, self._values = {}, {}
+            for name, value in dict(mapping).items():
+                key = name.lower()
+                self._names.setdefault(key, name)
+                self._values[key] = value
         # The dict's own method, because evaluation calls this more than anything else.
         self.lookup: Callable[[str], Attribute | None] = self._values.get
-        if isinstance(mapping, ClassAd):
-            self._names.update(mapping._names)
-            self._values.update(mapping._values)
-            return
-        for name, value in dict(mapping).items():
-            key = name.lower()
-            self._names.setdefault(key, name)
-            self._values[key] = value
 
     def __getitem__(self, name: str) -> Attribute:
         try:
@@ -63,6 +63,17 @@ class ClassAd(MutableMapping[str, Attribute]):
 
     def copy(self) -> "ClassAd":
         return ClassAd(self)
+
+    def each_with(self, overlays: Iterable[Mapping[str, Attribute]]) -> Iterator["ClassAd"]:
+        """A copy for each overlay. Neighbours that have the same names share the work on those."""
+        names: list[str] | None = None
+        for overlay in overlays:
+            if names != (own := list(overlay)):
+                names, keys, spelt = own, list(map(str.lower, own)), self.copy()
+                spelt.update(overlay)
+            ad = spelt.copy()
+            ad._values.update(zip(keys, overlay.values(), strict=True))
+            yield ad
 
 
 class AdTable(msgspec.Struct, frozen=True):

@@ -83,7 +83,7 @@ def evaluate_attribute(
             raise TooCostly
 
 
-def truths(expression: Expr, scopes: Iterable[Scope], *, now: float) -> Iterator[bool]:
+def truths(expression: Expr, scopes: Iterable[Scope], *, now: float | None = None) -> Iterator[bool]:
     """Whether it holds in each scope, with the setting up done once."""
     program = _PROGRAMS[expression.text]
     code, steps = program.code, program.steps

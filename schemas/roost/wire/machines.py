@@ -93,12 +93,17 @@ class MachineSelection(Record, frozen=True):
 
 
 class ListSlots(Message, frozen=True):
+    """One page of machines, in order of name."""
+
     selection: MachineSelection = MachineSelection()
     attributes: list[str] | None = None
+    cursor: str = ""
 
 
 class SlotList(Message, frozen=True):
     machines: list[Advertise]
+    # Where the next page starts; None after the last.
+    cursor: str | None = None
 
 
 class DrainMachines(Message, frozen=True):

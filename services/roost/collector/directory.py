@@ -1,12 +1,27 @@
 """The latest ad of every slot, and the answers to queries on them."""
 
-from roost.classad import ClassAd, Expr, ParseError, effort, evaluate, is_true, parse, references
+from itertools import compress
+
+from roost.classad import (
+    ClassAd,
+    Expr,
+    ParseError,
+    TooCostly,
+    at_most,
+    effort,
+    is_true,
+    parse,
+    references,
+    truths,
+)
 from roost.wire.addresses import is_local_machine
 from roost.wire.jobs import Attributes
 from roost.wire.machines import ABSENT_SECONDS, Advertise, ListSlots, SlotList
 from roost.wire.message import Refusal
 
-MAX_CONSTRAINT_STEPS = 10_000_000
+# For one page, which holds at least one whole machine.
+MAX_CONSTRAINT_STEPS = 2_000_000
+_SLOTS_PER_PAGE, _STEPS_PER_PAGE = 5000, 100_000
 
 
 class Directory:
@@ -26,27 +41,35 @@ class Directory:
 
     def find(self, request: ListSlots, now: float) -> SlotList | Refusal:
         """`now` must not count time that the host spent asleep."""
-        self._machines = {
-            name: known for name, known in self._machines.items() if now - known[0] < ABSENT_SECONDS
-        }
-        selection = request.selection
+        if not request.cursor:
+            self._machines = {
+                name: known for name, known in self._machines.items() if now - known[0] < ABSENT_SECONDS
+            }
         try:
-            constraint = True if selection.constraint is None else parse(selection.constraint)
+            with at_most(MAX_CONSTRAINT_STEPS):
+                return self._page(request)
         except ParseError as error:
             return Refusal(f"the constraint is not a ClassAd expression: {error}")
-        names = None if selection.names is None else {name.rpartition("@")[2] for name in selection.names}
+        except TooCostly:
+            return Refusal("the constraint takes too much work for so many slots; simplify it")
+
+    def _page(self, request: ListSlots) -> SlotList:
+        selection = request.selection
+        constraint = True if selection.constraint is None else parse(selection.constraint)
+        names = self._machines if selection.names is None else {n.rpartition("@")[2] for n in selection.names}
         keys = None if request.attributes is None else {name.lower() for name in request.attributes}
-        found, allowed = [], effort() + MAX_CONSTRAINT_STEPS
-        for name, (_, advert) in sorted(self._machines.items()):
-            if names is not None and name not in names:
-                continue
-            slots = advert.slots
+        found, seen, began = list[Advertise](), 0, effort()
+        for name in sorted(name for name in names if name >= request.cursor and name in self._machines):
+            if seen >= _SLOTS_PER_PAGE or effort() - began > _STEPS_PER_PAGE:
+                return SlotList(found, name)
+            advert = self._machines[name][1]
+            seen += 1 + len(advert.slots)
             if isinstance(constraint, Expr):
-                affordable = (slot for slot in slots if effort() <= allowed)
-                slots = [s for s in affordable if is_true(evaluate(constraint, ClassAd(advert.ad | s)))]
-                if effort() > allowed:
-                    return Refusal("the constraint takes too much work for so many slots; simplify it")
-            if slots and (isinstance(constraint, Expr) or is_true(constraint)):
+                ads = ClassAd(advert.ad).each_with(advert.slots)
+                slots = list(compress(advert.slots, truths(constraint, ads)))
+            else:
+                slots = advert.slots if is_true(constraint) else []
+            if slots:
                 found.append(
                     Advertise(advert.ad, slots) if keys is None else _projected(advert.ad, slots, keys)
                 )
