@@ -16,6 +16,7 @@ _MODULES = {
     "queue": "schedd.core.submit",
     "jobs": "schedd.core.ads",
     "numbering": "schedd.core.numbering",
+    "inquiries": "schedd.inquiries",
     "costs": "schedd.core.costs",
     "selection": "schedd.core.selection",
     "negotiator": "negotiator.core.negotiator",
@@ -119,7 +120,9 @@ These hold for submit files, configuration and transforms.
 |---|---|
 | One message, such as a submission | {chunks.MAX_PAYLOAD_BYTES MiB} |
 | A user's requests to one service (`MAX_REQUESTS_PER_SECOND`) | {matching.DEFAULT_REQUESTS_PER_SECOND} a \
-second; more wait, and past {turnstile.MAX_WAITING} waiting are refused |
+second; more wait, and past {turnstile.MAX_WAITING} or {turnstile.MAX_WAITING_BYTES MiB} waiting are \
+refused |
+| Ids that one user waits for at once | {inquiries.MAX_WATCHED} |
 | Ids in one request; attributes asked for | {wire.MAX_TARGETS}; {wire.MAX_NAMES} |
 | A machine's attributes times its slots | {negotiator.MAX_OFFERED_ATTRIBUTES}; past it, it gets no jobs |
 | Users; workers | {registrar.MAX_MEMBERS} of each |

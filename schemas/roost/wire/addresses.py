@@ -35,6 +35,11 @@ class Address(NamedTuple):
         return self.name.partition("@")[0]
 
     @property
+    def principal(self) -> str:
+        """The same for all the logins of this role that one member can make up, by naming hosts."""
+        return f"{self.role} {self.account.partition('+')[0]}"
+
+    @property
     def host(self) -> str:
         """A shadow's submit host. It is empty on the host where the pool was first started."""
         return self.name.partition("@")[2]

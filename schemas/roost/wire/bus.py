@@ -130,7 +130,7 @@ class Bus:
             # The server does not check reply subjects, and one could aim our answer at the journal.
             if raw.reply and not (raw.reply.startswith(sender.inbox) and len(raw.reply) < 512):
                 return
-            if (payload := self._whole(raw)) is None:
+            if (payload := self._whole(raw, sender.principal)) is None:
                 return
             try:
                 message = _decoder(accepts[sender.role]).decode(payload)
@@ -229,12 +229,12 @@ class Bus:
             return None
         return self
 
-    def _whole(self, raw: Msg) -> bytes | None:
+    def _whole(self, raw: Msg, origin: str) -> bytes | None:
         label = raw.headers.get(chunks.HEADER) if raw.headers else None
-        return self._assembler.add(raw.subject, label, raw.data) if label else raw.data
+        return self._assembler.add(origin, label, raw.data) if label else raw.data
 
     async def _take_reply(self, raw: Msg) -> None:
-        if raw.subject in self._awaited and (payload := self._whole(raw)) is not None:
+        if raw.subject in self._awaited and (payload := self._whole(raw, raw.subject)) is not None:
             # An empty reply is the server's word that nobody listens.
             self._resolve(raw.subject, payload or None)
 

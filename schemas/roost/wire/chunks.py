@@ -9,7 +9,7 @@ CHUNK_BYTES = 512 * 1024
 MAX_PAYLOAD_BYTES = 256 * CHUNK_BYTES
 HEADER = "Roost-Part"
 _ABANDONED_SECONDS = 60
-_MAX_UNFINISHED_PER_SUBJECT = 8
+_MAX_UNFINISHED_PER_ORIGIN = 8
 
 
 def split(payload: bytes) -> list[bytes]:
@@ -35,19 +35,23 @@ class Assembler:
     def __init__(self) -> None:
         self._unfinished: dict[tuple[str, str], tuple[float, list[bytes]]] = {}
 
-    def add(self, subject: str, label: str, piece: bytes) -> bytes | None:
+    def add(self, origin: str, label: str, piece: bytes) -> bytes | None:
         """The whole payload once this is its last piece. ValueError for a label that is not ours."""
         name, index, count = label.split()
         now = time.monotonic()
         if index == "0":
             self._unfinished = {k: v for k, v in self._unfinished.items() if now - v[0] < _ABANDONED_SECONDS}
-            if sum(other == subject for other, _ in self._unfinished) >= _MAX_UNFINISHED_PER_SUBJECT:
+            if sum(other == origin for other, _ in self._unfinished) >= _MAX_UNFINISHED_PER_ORIGIN:
                 return None
-        _, pieces = self._unfinished.pop((subject, name), (now, []))
-        if len(pieces) != int(index) or int(count) * CHUNK_BYTES > MAX_PAYLOAD_BYTES:
+        _, pieces = self._unfinished.pop((origin, name), (now, []))
+        if (
+            len(pieces) != int(index)
+            or len(piece) > CHUNK_BYTES
+            or int(count) * CHUNK_BYTES > MAX_PAYLOAD_BYTES
+        ):
             return None
         pieces.append(piece)
         if len(pieces) >= int(count):
             return b"".join(pieces)
-        self._unfinished[subject, name] = (now, pieces)
+        self._unfinished[origin, name] = (now, pieces)
         return None

@@ -8,6 +8,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
+import msgspec
+
 from roost.classad import effort
 from roost.classad.limits import STEPS_PER_SECOND
 from roost.classad.meter import PACED_SHARE
@@ -15,7 +17,7 @@ from roost.wire.addresses import Address, Role
 from roost.wire.bus import Envelope, Outgoing
 from roost.wire.message import Message, Refusal
 
-MAX_WAITING = 5000
+MAX_WAITING, MAX_WAITING_BYTES = 5000, 64 << 20
 # What a user's expressions may take in one turn before the user has to wait for it.
 FREE_STEPS = 250_000
 _BURST_SECONDS = 2.0
@@ -28,7 +30,14 @@ _RATE_FACTORS = {Role.USER: 1, Role.SHADOW: 10}
 class _Lane:
     # When it will have paid for all that it has been let through.
     paid_at: float = 0.0
-    waiting: deque[Envelope] = field(default_factory=deque)
+    # Each with its size.
+    waiting: deque[tuple[Envelope, int]] = field(default_factory=deque)
+    waiting_bytes: int = 0
+
+    def take(self) -> Envelope:
+        request, size = self.waiting.popleft()
+        self.waiting_bytes -= size
+        return request
 
 
 class Turnstile:
@@ -57,8 +66,12 @@ class Turnstile:
         for item in items:
             if not isinstance(item, Envelope) or not _is_limited(item):
                 free.append(item)
-            elif len((lane := self._lane(item.sender)).waiting) < MAX_WAITING:
-                lane.waiting.append(item)
+            elif (
+                len((lane := self._lane(item.sender)).waiting) < MAX_WAITING
+                and lane.waiting_bytes < MAX_WAITING_BYTES
+            ):
+                lane.waiting.append((item, size := len(msgspec.msgpack.encode(item.message))))
+                lane.waiting_bytes += size
             elif item.reply_to:
                 reason = f"{item.sender.name} has too many requests waiting; MAX_REQUESTS_PER_SECOND is "
                 refusals.append(Outgoing(item.reply_to, Refusal(f"{reason}{per_second:g}")))
@@ -89,7 +102,7 @@ class Turnstile:
                 if lane.paid_at > self._now + _BURST_SECONDS:
                     break
                 lane.paid_at += 1 / (per_second * _RATE_FACTORS[role])
-                yield (request := lane.waiting.popleft())
+                yield (request := lane.take())
                 if self._is_costly(request.message) or effort() - began > FREE_STEPS / 2:
                     break
             self.charge(Address(role, account), effort() - began)

@@ -1,5 +1,6 @@
 """Answers questions, always from committed state, and parks those that wait for something."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,7 +24,8 @@ from roost.wire.message import Message, Refusal
 from roost.wire.queue import CountJobs, ExplainJob, ListJobs, Progress, Target, WatchJobs
 from roost.wire.tracking import ClusterState, ClusterStates, TrackClusters
 
-_MAX_WATCHES = 100_000
+# The targets in one user's parked requests.
+MAX_WATCHED = 1_000_000
 
 
 @dataclass(slots=True, eq=False)
@@ -43,6 +45,7 @@ class Inquiries:
         self._subscribers = Subscribers(books.queue, history)
         self._watches: dict[int, _Watch] = {}
         self._by_cluster: dict[int, set[int]] = {}
+        self._watched: Counter[str] = Counter()
         self._polled: set[int] = set()
         self._deadlines: list[tuple[float, int]] = []
         self._serials = count()
@@ -78,9 +81,11 @@ class Inquiries:
                     replies += self._subscribers.take(caller, request, reply_to, now)
                 case ExplainJob(target):
                     replies.append(self._reply(reply_to, partial(self._tracker.stories, target, caller)))
-                case WatchJobs() if len(self._watches) >= _MAX_WATCHES:
-                    replies.append(Outgoing(reply_to, Refusal("too many clients are waiting at once")))
+                case WatchJobs() if self._watched[caller.name] + len(request.targets) > MAX_WATCHED:
+                    reason = f"one user may wait for {MAX_WATCHED:,} ids at once; name whole clusters instead"
+                    replies.append(Outgoing(reply_to, Refusal(reason)))
                 case WatchJobs():
+                    self._watched[caller.name] += len(request.targets)
                     due.add(serial := next(self._serials))
                     self._watches[serial] = _Watch(caller, request, reply_to, list(request.targets))
                     heappush(self._deadlines, (now + request.seconds, serial))
@@ -94,6 +99,7 @@ class Inquiries:
         for serial in sorted(over & self._watches.keys()):
             self._unfile(serial)
             watch = self._watches.pop(serial)
+            self._watched[watch.caller.name] -= len(watch.request.targets)
             replies.append(self._reply(watch.reply_to, partial(self._progress, watch)))
         return replies + self._subscribers.replies(now)
 

@@ -1,8 +1,8 @@
 from roost.classad import ClassAd, Expr, evaluate_attribute
-from roost.runtime.turnstile import MAX_WAITING, Turnstile
+from roost.runtime.turnstile import MAX_WAITING, MAX_WAITING_BYTES, Turnstile
 from roost.wire.addresses import Address, Role, shadow_of
 from roost.wire.bus import Envelope
-from roost.wire.message import Done
+from roost.wire.message import Done, Refusal
 
 ANA, BEN, ADMIN = Address(Role.USER, "ana"), Address(Role.USER, "ben"), Address(Role.ADMIN, "root")
 # Its value takes 600,000 steps to read ten times.
@@ -74,3 +74,10 @@ def test_shadows_on_many_hosts_share_their_users_allowance():
         return len(admit(Turnstile(lambda _: False), [requests(one, 1)[0] for one in shadows], 1, 0.0)[0])
 
     assert passed(hosts=100) == passed(hosts=1) < 25
+
+
+def test_large_requests_cannot_pile_up():
+    large = [Envelope(ANA, Refusal("x" * (MAX_WAITING_BYTES // 4)), "inbox")] * 6
+    turnstile = Turnstile(lambda _: True)
+    assert len(admit(turnstile, large, 1000, 0.0)[1]) == 2
+    assert len(admit(turnstile, large, 1000, 0.0)[1]) == 5

@@ -7,12 +7,15 @@ from roost.classad.limits import MAX_STEPS
 from roost.schedd.core import numbering
 from roost.schedd.core.state import Queue
 from roost.schedd.core.tasks import SLICE_STEPS
+from roost.schedd.history import History
+from roost.schedd.inquiries import MAX_WATCHED, Inquiries
 from roost.wire import queue as wire
 from roost.wire.addresses import SCHEDD, Address, Role
 from roost.wire.bus import Envelope
 from roost.wire.errors import RefusedError
 from roost.wire.execution import Report
 from roost.wire.jobs import JobStatus
+from roost.wire.message import Refusal
 from tests.simulation.world import World
 
 ANA, BEN = Address(Role.USER, "ana"), Address(Role.USER, "ben")
@@ -101,3 +104,18 @@ def test_an_owner_may_queue_up_to_the_limit_and_no_more():
     world.submit(caller=BEN)
     with pytest.raises(RefusedError, match="1,000,001 jobs, and MAX_JOBS_PER_OWNER is 1,000,000"):
         World(machines=()).submit(1_000_001, caller=ANA)
+
+
+def test_one_users_waiting_is_bounded_and_does_not_crowd_out_anothers(tmp_path):
+    world = World(machines=())
+    inquiries = Inquiries(world.schedd.books, history := History(tmp_path / "history"))
+    many = wire.WatchJobs([wire.Target(world.submit())] * wire.MAX_TARGETS, 10)
+    one = wire.WatchJobs(many.targets[:1], 20)
+
+    def answers(caller, request, now):
+        return [type(reply.message) for reply in inquiries.answer([Envelope(caller, request, "inbox")], now)]
+
+    assert not any(answers(ANA, many, 0.0) for _ in range(MAX_WATCHED // wire.MAX_TARGETS))
+    assert answers(ANA, one, 0.0) == [Refusal] and not answers(BEN, one, 0.0)
+    assert set(answers(BEN, one, 10.0)) == {wire.Progress} and not answers(ANA, one, 10.0)
+    history.close()

@@ -99,3 +99,45 @@ def test_transforms_and_requirements_see_every_row_of_a_large_cluster():
     assert "Site" in world.schedd.queue.clusters[cluster].table.common
     with pytest.raises(RefusedError, match=f"job {MANY - 1} does not meet"):
         world.submit(MANY)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "started", "left"),
+    [
+        ("Note", 1, 4, 10),
+        ("wanted", False, 0, 10),
+        ("Indirect", False, 0, 10),
+        ("RequestGPUs", 1, 0, 10),
+        ("RequestLicenses", 1, 2, 10),
+        ("deferraltime", 2e9, 0, 10),
+        ("PeriodicRemove", Expr("JobStatus == 1"), 0, 0),
+    ],
+)
+def test_an_edit_counts_wherever_its_attribute_is_read(name, value, started, left):
+    world = World(
+        "START = TARGET.Wanted =!= false\nPERIODIC_EXPR_INTERVAL = 1\nMACHINE_RESOURCE_Licenses = 2"
+    )
+    world.ask(SCHEDD, wire.SwitchQueue(paused=True))
+    cluster = world.submit(10, Seconds=1e6, Requirements=Expr("Indirect"), Indirect=True)
+    world.control(wire.EditJobs, cluster, name=name, value=value)
+    world.run(3)
+    world.ask(SCHEDD, wire.SwitchQueue(paused=False))
+    world.run(3)
+    assert (len(world.starts), len(list(world.schedd.queue.jobs()))) == (started, left)
+
+
+@pytest.mark.parametrize(
+    "constraint", ["JobStatus == 2", "RemoteHost =!= undefined && Odd", "NumJobStarts == 0"]
+)
+def test_jobs_in_different_states_are_told_apart(constraint):
+    world, names = World(machines=("NUM_CPUS = 12",)), ["ProcId", "Owner", "Busy", "RemoteHost"]
+    cluster = world.submit(30, Seconds=1e6, Odd=Expr("ProcId % 2"), Busy=Expr("JobStatus == 2"))
+    world.run(1)
+    queue = world.schedd.queue
+    ads = [JobAd(queue.clusters[cluster], job, world.now) for job in queue.jobs()]
+    expected = [ad.project(names) for ad in ads if is_true(value_of(ad, parse(constraint)))]
+    page = list_jobs(
+        queue, None, wire.ListJobs(wire.Selection(None, constraint), False, names), ADMIN, world.now
+    )
+    assert 0 < len(expected) < 30
+    assert [group.common | row for group in page.groups for row in group.rows] == expected

@@ -122,7 +122,7 @@ class Books:
         return JobAd(self.queue.clusters[job.cluster], job, self.now)
 
     def is_timed(self, job: Job) -> bool:
-        return bool(job.edits) or self._traits_of(job).timed
+        return self._traits_of(job).timed or (job.edits is not None and job.has_edited(timing.KEYS))
 
     def shape_of(self, job: Job) -> KnownShape:
         return self.waiting.shape(self._shaper.key(self.queue.clusters[job.cluster], job, self.now))
@@ -148,7 +148,8 @@ class Books:
             self.waiting.withdraw(order)
             self.sweep.ignore(order)
             return
-        if job.kept or job.edits or self._traits_of(job).policed or self.settings.system_policies:
+        policed = self._traits_of(job).policed or (job.edits and job.has_edited(policy.WATCHED_KEYS))
+        if job.kept or policed or self.settings.system_policies:
             self.sweep.watch(order, job)
         runnable = job.phase is Phase.IDLE and not job.stops
         if runnable and job.result:

@@ -72,6 +72,8 @@ class Claims:
     def close(self, claim: HeldClaim) -> None:
         terms = claim.terms
         del self.by_id[terms.id], self.by_machine[terms.machine][terms.id]
+        if not self.by_machine[terms.machine]:
+            del self.by_machine[terms.machine]
         self.idle.pop(terms.id, None)
         self._waiting.unclaim(claim.shape)
         self.mark(claim)

@@ -66,7 +66,7 @@ class Leases:
             self._extended_until = self._awake + seconds
             books.record(events.LeasesProlonged(books.now, by, seconds))
             self._silent.clear()
-        busy = {name for name in books.queue.leaseholders if books.claims.by_machine.get(name)}
+        busy = books.queue.leaseholders.keys() & books.claims.by_machine
         if reply_to:
             self._pending.append(
                 _Pending(reply_to, busy if seconds else set(), self._awake + CONFIRM_SECONDS)
@@ -86,9 +86,9 @@ class Leases:
         stored, left = books.queue.lease_extension_seconds, self._extension_left()
         if stored - left >= _RECORD_EXTENSION_SECONDS or (stored and not left):
             books.record(events.LeasesProlonged(books.now, "the schedd", left))
-        for machine in books.queue.leaseholders:
+        for machine in [name for name in books.claims.by_machine if name in books.queue.leaseholders]:
             since = max(self._heard_at.get(machine, 0.0), self._connected_at)
-            if self._awake - since > _SILENT_SECONDS and books.claims.by_machine.get(machine):
+            if self._awake - since > _SILENT_SECONDS:
                 books.silent_since.setdefault(machine, books.now - (self._awake - since))
                 self._review(machine, max(since, self._extended_until))
 

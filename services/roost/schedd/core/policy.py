@@ -25,7 +25,9 @@ _LIMITS = (
     ("AllowedJobDuration", HoldCode.JOB_DURATION, "job"),
     ("AllowedExecuteDuration", HoldCode.EXECUTE_DURATION, "execute"),
 )
-_WATCHED_KEYS = tuple(name.lower() for name in (*PERIODIC, "TimerRemove", *(limit[0] for limit in _LIMITS)))
+WATCHED_KEYS = frozenset(
+    name.lower() for name in (*PERIODIC, "TimerRemove", *(limit[0] for limit in _LIMITS))
+)
 _BY = "its policy"
 # HTCondor looks once a minute, and people's retry counts allow for that.
 _LONGEST_RELEASE_DELAY_SECONDS = 60
@@ -39,7 +41,7 @@ class Firing(NamedTuple):
 
 
 def is_policed(cluster: Cluster) -> bool:
-    return any(key in cluster.columns or cluster.common.lookup(key) for key in _WATCHED_KEYS)
+    return any(key in cluster.columns or cluster.common.lookup(key) for key in WATCHED_KEYS)
 
 
 def review(ad: JobAd, settings: QueueSettings) -> Event | None:

@@ -36,7 +36,8 @@ class Shaper:
         known = self._clusters.get(cluster.id)
         if known is None:
             known = self._clusters[cluster.id] = _ClusterShapes(cluster, self.read_by_machines)
-        if job.attempts or job.edits or known.per_proc or (job.times_held and known.reads_holds):
+        edited = job.edits and (job.has_edited(known.read) or _requests(job.edits))
+        if job.attempts or edited or known.per_proc or (job.times_held and known.reads_holds):
             return known.compute(cluster, job, now)
         values = _encode([column[job.proc] for column in known.columns]) if known.columns else b""
         if (key := known.keys.get(values)) is None:
@@ -58,7 +59,8 @@ class _ClusterShapes:
         read = reach(cluster, self._roots) if cluster.size > 1 else None
         self.per_proc = read is None or not read.isdisjoint(PER_PROC_KEYS) or "enteredcurrentstatus" in read
         self.reads_holds = read is None or not read.isdisjoint(_HOLD_KEYS)
-        self.columns = [column for key, column in cluster.columns.items() if key in (read or ())]
+        self.read = read or set()
+        self.columns = [column for key, column in cluster.columns.items() if key in self.read]
         self.keys: dict[bytes, bytes] = {}
 
     def compute(self, cluster: Cluster, job: Job, now: float) -> bytes:

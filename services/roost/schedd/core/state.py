@@ -3,7 +3,7 @@
 Fields are stored by name. Add one with a default; never rename one or change what it means.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Set
 from functools import cached_property
 from typing import Self
 
@@ -152,6 +152,9 @@ class Job(Mutable, gc=False):
     @property
     def id(self) -> JobId:
         return JobId(self.cluster, self.proc)
+
+    def has_edited(self, keys: Set[str]) -> bool:
+        return self.edits is not None and not keys.isdisjoint(map(str.lower, self.edits))
 
     def attempt_id(self, node: int = 0) -> AttemptId:
         assert self.attempt

@@ -7,13 +7,14 @@ from roost.schedd.core.state import SYSTEM, Cluster, Hold
 from roost.wire.jobs import HoldCode
 
 _CRON_FIELDS = ("cronminute", "cronhour", "crondayofmonth", "cronmonth", "crondayofweek")
+KEYS = frozenset({"deferraltime", *_CRON_FIELDS})
 # A time that had passed at submit gets this much grace. Otherwise the grace is the job's preparation
 # time, in which HTCondor would have found it a machine.
 _GRACE_SECONDS = 5
 
 
 def is_timed(cluster: Cluster) -> bool:
-    return any(map(cluster.has, ("deferraltime", *_CRON_FIELDS)))
+    return any(map(cluster.has, KEYS))
 
 
 def due_time(ad: JobAd) -> float | Hold | None:
