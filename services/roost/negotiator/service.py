@@ -36,8 +36,8 @@ async def serve(daemon: Daemon[MatchSettings]) -> None:
         due_at = min(negotiator.due_at(), turnstile.due_at() or math.inf)
         items = await daemon.inbox.take(min(due_at - time.time(), 1.0))
         now = time.time()
-        items, refusals = turnstile.admit(items, daemon.settings.requests_per_second, now)
-        for item in items:
+        admitted, refusals = turnstile.admit(items, daemon.settings.requests_per_second, now)
+        for item in admitted:
             match item:
                 case Envelope(_, Expelled(machine)):
                     negotiator.handle(Envelope(Address(Role.STARTD, machine), Goodbye()), now)
