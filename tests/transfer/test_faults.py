@@ -6,6 +6,7 @@ import signal
 import subprocess
 from contextlib import contextmanager
 
+import psutil
 import pytest
 
 from tests.pools import until
@@ -57,6 +58,38 @@ def test_a_result_waits_for_its_shadow_and_why_says_so(own, tmp_path):
     finally:
         os.kill(shadow, signal.SIGCONT)
     assert (own.settled(job)["NumJobStarts"], own.read("result")) == (1, "made\n")
+
+
+def test_a_job_whose_starter_dies_while_sending_its_outputs_does_not_run_again(own, tmp_path):
+    own.up()
+    own.write("input", "old")
+    own.write("linked", "behind a link")
+    script = f"echo $PPID >> {tmp_path}/runs; until [ -e {tmp_path}/go ]; do sleep 0.02; done"
+    job = own.shell(
+        f"ln -s linked link; echo made > result; {script}; exit 3", transfer_input_files="input, linked"
+    )
+    starter = int(until(lambda: (tmp_path / "runs").exists() and (tmp_path / "runs").read_text()))
+    own.write("input", "new")
+    os.kill(shadow := own.daemon("shadow"), signal.SIGSTOP)
+    try:
+        (tmp_path / "go").touch()
+        until(lambda: own.sdk.jobs()[0].get("TransferringOutput") is True)
+        psutil.Process(starter).kill()
+    finally:
+        os.kill(shadow, signal.SIGCONT)
+    assert own.settled(job)["ExitCode"] == 3
+    assert [own.read(name) for name in ("result", "link", "input")] == ["made\n", "behind a link", "new"]
+    assert (tmp_path / "runs").read_text() == f"{starter}\n"
+
+
+def test_folders_too_deep_to_send_hold_the_job(own):
+    own.up()
+    ad = own.settled(
+        own.shell("mkdir -p $(DOLLAR)(yes a/ | head -1100 | xargs | tr -d ' ')", transfer_output_files="a")
+    )
+    assert ad["HoldReasonCode"] == 12 and "nest too deeply" in ad["HoldReason"]
+    own.sdk.remove(constraint="true")
+    until(lambda: not list(own.execute.glob("kept_*")))
 
 
 def test_transfers_take_turns(own):

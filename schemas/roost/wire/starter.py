@@ -21,6 +21,9 @@ REQUEST_BYTES = 8192
 DOOR_FOLDER = "door"
 DOOR_SOCKET = "transfers.sock"
 CACHE_PREFIX = "cache_"
+# Of HoldCode.OUT_OF_RESOURCES.
+MEMORY_SUBCODE = 102
+DISK_SUBCODE = 104
 
 
 def kept_name(machine: str, attempt: AttemptId) -> str:
@@ -103,6 +106,8 @@ class Run(Message, frozen=True):
     # 0 is none.
     memory_limit_mb: int = 0
     kept: KeptResult | None = None
+    # `ad` has only the values that differ from those of this starter's last job, whose names are the same.
+    amends: bool = False
 
 
 class Lease(Message, frozen=True):
@@ -169,6 +174,14 @@ class Identity(NamedTuple):
     start_ticks: int
 
 
+class Salvage(Record, frozen=True):
+    """For a job that has ended, and whose starter dies before its outputs have arrived."""
+
+    # What the scratch folder is to be renamed, beside itself.
+    name: str
+    ending: Ending
+
+
 class Logbook(Message, frozen=True):
     """A starter's file: one frame, overwritten in place, before a job starts and before it is reported."""
 
@@ -177,9 +190,11 @@ class Logbook(Message, frozen=True):
     starter: Identity
     scratch: str
     progress: Progress | None = None
+    # The child that leads the present stage.
     job: Identity | None = None
     # The command that removes the job's container.
     cleanup: list[str] = []
+    salvage: Salvage | None = None
 
 
 class StarterFiles(NamedTuple):

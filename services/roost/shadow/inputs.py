@@ -8,6 +8,7 @@ from hashlib import blake2b
 
 from roost.formats.submit.values import url_scheme
 from roost.formats.transfers import Transfers, cause_of, for_wire, is_folder, walk
+from roost.runtime.folders import settles_at
 from roost.wire.transfer import (
     BLOCK_BYTES,
     SMALL_BYTES,
@@ -20,9 +21,6 @@ from roost.wire.transfer import (
     checksum_of,
 )
 
-# A file's times move in ticks. Until the tick of its last change is over, it could change and keep its stamp.
-_TICK_SECONDS = 0.02
-_COARSE_TICK_SECONDS = 2.0
 CHANGED = Trouble("a file changed while it was being sent", errno.ESTALE)
 
 
@@ -47,17 +45,19 @@ class InputFiles:
                             content = file.read(SMALL_BYTES)
                         size, room = len(content), room - len(content)
                     elif size >= SMALL_BYTES:
-                        tick = _TICK_SECONDS if status.st_ctime_ns % 10**9 else _COARSE_TICK_SECONDS
-                        settled_at = max(settled_at, min(status.st_ctime, time.time()) + tick)
+                        settled_at = max(settled_at, settles_at(status))
                     paths[stamp] = path
                     inputs[place] = Input(
                         for_wire(place), size, status.st_mode & 0o777, stamp, content, saved
                     )
+            except RecursionError:
+                return Trouble(f"cannot read input {name}: its folders nest too deeply", errno.ELOOP)
             except (OSError, ValueError) as error:
                 return Trouble(
                     f"cannot read input {name}: {cause_of(error)}", getattr(error, "errno", 0) or 0
                 )
-        time.sleep(max(0.0, settled_at - time.time()))
+        if settled_at:
+            time.sleep(max(0.0, settled_at - time.time()))
         self._paths = paths
         inputs.pop("", None)
         return Inputs(list(inputs.values()), checksum_of(entry.content or b"" for entry in inputs.values()))

@@ -15,6 +15,7 @@ from roost import classad
 from roost.formats.errors import excerpt
 from roost.formats.settings.machine import CronSettings
 from roost.runtime.inbox import Inbox
+from roost.runtime.processes import read_process
 from roost.startd.core.state import Publication
 from roost.wire.jobs import Attributes
 
@@ -45,9 +46,9 @@ class Cron:
                 del self._scripts[name]
                 script.task.cancel()
                 await asyncio.wait([script.task])
-            elif settings.signal_on_reconfig and script.pid:
+            elif settings.signal_on_reconfig and script.process and script.process.returncode is None:
                 with suppress(ProcessLookupError):
-                    os.kill(script.pid, signal.SIGHUP)
+                    script.process.send_signal(signal.SIGHUP)
         for settings in wanted:
             if settings.name not in self._scripts:
                 self._scripts[settings.name] = _Script(settings, self._inbox)
@@ -56,7 +57,7 @@ class Cron:
 class _Script:
     def __init__(self, settings: CronSettings, inbox: Inbox) -> None:
         self.settings = settings
-        self.pid = 0
+        self.process: asyncio.subprocess.Process | None = None
         self._inbox = inbox
         self._tags: set[str] = set()
         self._complaint = ""
@@ -92,7 +93,7 @@ class _Script:
             start_new_session=True,
         )
         assert process.stdout is not None
-        self.pid = process.pid
+        self.process = process
         try:
             ad: Attributes = {}
             ended_by_dash = False
@@ -109,9 +110,10 @@ class _Script:
             if ad or not (ended_by_dash or code):
                 self._publish("", ad)
         finally:
-            self.pid = 0
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+            # Once it has ended, a process with its pid is a stranger, and shows that its group has gone too.
+            if process.returncode is None or not read_process(process.pid):
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
             await process.wait()
 
     def _read(self, line: str, ad: Attributes) -> None:

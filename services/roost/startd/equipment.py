@@ -22,6 +22,14 @@ _DOCKER_SOCKET = "/var/run/docker.sock"
 _CGROUPS = Path("/sys/fs/cgroup")
 # A cgroup that hands controllers to its children may have no processes itself.
 _DAEMONS = "daemons"
+_ADVERTISED_FLAGS = ("avx", "avx2", "avx512_vnni", "avx512dq", "avx512f", "sse4_1", "sse4_2", "ssse3")
+# What each level of x86-64 needs of a processor.
+_LEVELS = {
+    4: "avx512bw avx512cd avx512dq avx512f avx512vl",
+    3: "abm avx avx2 bmi1 bmi2 f16c fma movbe xsave",
+    2: "cx16 lahf_lm popcnt sse4_1 sse4_2 ssse3",
+    1: "lm",
+}
 
 log = structlog.get_logger()
 
@@ -34,7 +42,7 @@ class Survey(NamedTuple):
 
 
 def survey(tools: ToolSettings) -> Survey:
-    ad: Attributes = {}
+    ad = processor_ad(Path("/proc/cpuinfo").read_text(errors="replace"))
     plugins = {scheme: plugin for path in tools.plugins for scheme, plugin in _plugin(path, ad).items()}
     ad["HasFileTransferPluginMethods"] = ",".join(sorted({*_OWN_SCHEMES, *plugins}))
     engine, is_podman = _engine(tools, ad)
@@ -58,6 +66,17 @@ def survey(tools: ToolSettings) -> Survey:
         binds=tools.binds,
     )
     return Survey(equipment, ad, cgroup)
+
+
+def processor_ad(cpuinfo: str) -> Attributes:
+    lines = (line.partition(":") for line in cpuinfo.partition("\n\n")[0].splitlines())
+    facts = {name.strip(): text.strip() for name, _, text in lines}
+    flags = set(facts.get("flags", "").split())
+    ad: Attributes = {f"has_{flag}": True for flag in _ADVERTISED_FLAGS if flag in flags}
+    if levels := [level for level, needed in _LEVELS.items() if flags.issuperset(needed.split())]:
+        ad["Microarch"] = f"x86_64-v{max(levels)}"
+    numbers = {"CpuFamily": facts.get("cpu family", ""), "CpuModelNumber": facts.get("model", "")}
+    return ad | {name: int(text) for name, text in numbers.items() if text.isdecimal()}
 
 
 def _output(*command: str) -> str | None:

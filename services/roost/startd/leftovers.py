@@ -1,11 +1,11 @@
 """What jobs leave on the machine on purpose: kept results, cached inputs, and their starters' cgroups."""
 
 import os
-import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
 
+from roost.runtime.folders import remove_folder
 from roost.wire.jobs import AttemptId
 from roost.wire.starter import CACHE_PREFIX, kept_name
 
@@ -23,7 +23,7 @@ def kept_results(execute: Path, machine: str) -> list[AttemptId]:
 
 
 def discard(execute: Path, machine: str, attempt: AttemptId) -> None:
-    shutil.rmtree(execute / kept_name(machine, attempt), ignore_errors=True)
+    remove_folder(execute / kept_name(machine, attempt))
 
 
 def tidy(execute: Path, cgroup: str, unused_seconds: float = CACHE_SECONDS) -> None:

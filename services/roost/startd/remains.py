@@ -1,7 +1,6 @@
 """What a starter leaves when it has gone: a logbook, a scratch folder, and perhaps processes."""
 
 import os
-import shutil
 import subprocess
 import time
 from contextlib import suppress
@@ -11,10 +10,13 @@ import msgspec
 import psutil
 import structlog
 
+from roost.runtime.disks import sync_filesystem
+from roost.runtime.folders import remove_folder
+from roost.runtime.processes import BOOT_ID, find_again
 from roost.wire.errors import require_format
 from roost.wire.frames import FrameReader
 from roost.wire.jobs import End, Ending, VacateCode
-from roost.wire.starter import LOGBOOK_FORMAT, Identity, Logbook, Progress, StarterFiles
+from roost.wire.starter import LOGBOOK_FORMAT, Identity, Logbook, Progress, Salvage, StarterFiles
 
 _FIRST_PAUSE_SECONDS = 0.002
 _LONGEST_PAUSE_SECONDS = 1.0
@@ -38,7 +40,7 @@ def read_logbook(files: StarterFiles) -> Logbook | None:
 
 
 def is_alive(logbook: Logbook) -> bool:
-    return _same_boot(logbook) and _is_running(logbook.starter)
+    return logbook.boot_id == BOOT_ID and _is_running(logbook.starter)
 
 
 def clear_up(files: StarterFiles, *, just_died: bool) -> Progress | None:
@@ -49,36 +51,43 @@ def clear_up(files: StarterFiles, *, just_died: bool) -> Progress | None:
     logbook = read_logbook(files)
     progress = logbook and logbook.progress
     if logbook and progress and not progress.ending:
-        reason = "the machine restarted while the job ran"
-        if _same_boot(logbook):
-            reason = "the job's starter died"
+        same_boot = logbook.boot_id == BOOT_ID
+        if same_boot:
             _kill_all(logbook, files.marker, just_died)
+        reason = "the job's starter died" if same_boot else "the machine restarted while the job ran"
         ending = Ending(End.LOST, reason=reason, code=VacateCode.LOST)
         if progress.redelivery:
             # Nothing ran, and the files are still there.
             ending = Ending(End.REFUSED, reason=reason)
+        # A sandbox is not synced, so after a loss of power its files may only seem whole.
+        elif same_boot and logbook.salvage and _has_kept(Path(logbook.scratch), logbook.salvage):
+            ending = logbook.salvage.ending
         if logbook.cleanup:
             with suppress(OSError, subprocess.SubprocessError):
                 subprocess.run(logbook.cleanup, capture_output=True, timeout=_CLEANUP_SECONDS)
         progress = msgspec.structs.replace(progress, stopped=False, ending=ending)
     if logbook:
-        shutil.rmtree(logbook.scratch, ignore_errors=True)
+        remove_folder(logbook.scratch)
     files.socket.unlink(missing_ok=True)
     if not progress:
         files.logbook.unlink(missing_ok=True)
     return progress or None
 
 
-def _same_boot(logbook: Logbook) -> bool:
-    return logbook.boot_id == Path("/proc/sys/kernel/random/boot_id").read_text()
+def _has_kept(scratch: Path, salvage: Salvage) -> bool:
+    kept = scratch.with_name(salvage.name)
+    try:
+        # The starter, or an earlier startd, may have got this far.
+        if not kept.exists():
+            scratch.rename(kept)
+        sync_filesystem(str(kept))
+    except OSError:
+        return False
+    return True
 
 
 def _is_running(identity: Identity) -> bool:
-    try:
-        fields = Path(f"/proc/{identity.pid}/stat").read_bytes().rpartition(b") ")[2].split()
-    except OSError:
-        return False
-    return fields[:1] != [b"Z"] and fields[19:20] == [b"%d" % identity.start_ticks]
+    return (process := find_again(identity)) is not None and process.state != "Z"
 
 
 def _kill_all(logbook: Logbook, marker: str, just_died: bool) -> None:

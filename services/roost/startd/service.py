@@ -92,6 +92,7 @@ class _Startd:
         self.offer = ads.offer(self.machine)
         self.offered_at = self.offer_made_at = self.advertised_at = self.renewed_at = -math.inf
         self.tidy_at = time.monotonic() + _TIDY_SECONDS
+        self.report_at = self.advertise_at = math.inf
         self.repeat_at = self.fast_since = self.jobless_since = math.inf
         self.overdue: set[AttemptId] = set()
 
@@ -114,6 +115,9 @@ class _Startd:
             found = await anyio.to_thread.run_sync(survey, settings.tools)
             self.starters.cgroup = found.cgroup
             whole.equip(self.machine, found.equipment, found.ad, time.time())
+            # Root runs nothing as itself in a shared pool.
+            self.starters.keeps_spare = not (settings.shared_pool and self.machine.is_root)
+            self.starters.retire_idle()
 
     async def run(self) -> None:
         daemon, machine = self.daemon, self.machine
@@ -137,12 +141,10 @@ class _Startd:
             give_up_at = self.give_up_at(clock)
             if clock >= give_up_at:
                 break
-            advertise_after = _ADVERTISE_SECONDS if machine.advertise_due else HEARTBEAT_SECONDS
             wake_at = min(self.poll_at, self.repeat_at, give_up_at, clock + machine.due - time.time())
             if self.connected:
-                wake_at = min(
-                    wake_at, self.offered_at + HEARTBEAT_SECONDS, self.advertised_at + advertise_after
-                )
+                heartbeat_at = min(self.offered_at, self.advertised_at) + HEARTBEAT_SECONDS
+                wake_at = min(wake_at, heartbeat_at, self.advertise_at, self.report_at)
                 if machine.settings.shared_pool:
                     wake_at = min(wake_at, self.renewed_at + _RENEW_SECONDS)
             # Timers count in milliseconds, and one that fires early would spin.
@@ -244,10 +246,13 @@ class _Startd:
     async def speak(self, clock: float) -> None:
         if not self.connected:
             return
-        machine, outgoing = self.machine, []
+        machine, outgoing, now = self.machine, [], time.time()
+        self.report_at = math.inf
         if self.inventory_due:
             kept = leftovers.kept_results(self.starters.execute, machine.name)
             outgoing.append(Outgoing(SCHEDD, attempts.inventory(machine, kept)))
+        elif machine.unreported and (seconds := attempts.seconds_to_report(machine, now)):
+            self.report_at = clock + seconds
         elif report := attempts.report(machine):
             outgoing.append(Outgoing(SCHEDD, report))
         if machine.settings.shared_pool and (self.inventory_due or clock >= self.renewed_at + _RENEW_SECONDS):
@@ -260,9 +265,13 @@ class _Startd:
                 self.offer, self.offer_made_at = ads.offer(machine), clock
             machine.offer_due, self.offered_at = False, clock
             outgoing.append(Outgoing(NEGOTIATOR, self.offer))
-        if clock >= self.advertised_at + (_ADVERTISE_SECONDS if machine.advertise_due else HEARTBEAT_SECONDS):
-            machine.advertise_due, self.advertised_at = False, clock
-            outgoing.append(Outgoing(COLLECTOR, ads.advertise(machine, time.time())))
+        if machine.advertise_due and self.advertise_at == math.inf:
+            # A job that is starting needs the cores more than the collector does.
+            soonest = clock + attempts.seconds_young(machine, now)
+            self.advertise_at = max(soonest, self.advertised_at + _ADVERTISE_SECONDS)
+        if clock >= min(self.advertise_at, self.advertised_at + HEARTBEAT_SECONDS):
+            machine.advertise_due, self.advertised_at, self.advertise_at = False, clock, math.inf
+            outgoing.append(Outgoing(COLLECTOR, ads.advertise(machine, now)))
         await self.daemon.link.send(outgoing)
         if not self.ready:
             self.ready = True

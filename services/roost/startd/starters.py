@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import os
 import signal
 import socket
 import subprocess
@@ -10,7 +9,8 @@ import sys
 import time
 from collections import Counter, defaultdict, deque
 from contextlib import suppress
-from itertools import count
+from itertools import compress, count
+from operator import ne
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,11 @@ import structlog
 
 from roost.runtime.background import Background
 from roost.runtime.inbox import Inbox
+from roost.runtime.processes import signal_each
 from roost.startd import remains
 from roost.startd.core.state import Begin, Dismiss, Tell
 from roost.wire.frames import FrameReader, frame, socket_address
-from roost.wire.jobs import AttemptId, End, Ending
+from roost.wire.jobs import AttemptId, Attributes, End, Ending
 from roost.wire.message import Refusal
 from roost.wire.starter import (
     Answer,
@@ -70,13 +71,26 @@ class _Starter(asyncio.Protocol):
         self.transport: asyncio.Transport | None = None
         self.attempt: AttemptId | None = None
         self.description: Describe | None = None
-        # None for one that an earlier startd made, which is not used again.
+        # None for one that is not used again: an earlier startd made it, or EXECUTE has moved.
         self.account = account
         self.calls: dict[int, asyncio.Future[Reaction]] = {}
         self.claim = 0
         self.idle_since = 0.0
         self._owner = owner
         self._reader = FrameReader(FromStarter)
+        # Its last job's ad, with the names and then the types in it.
+        self._ad: Attributes = {}
+        self._layout: list[object] | None = None
+
+    def abridge(self, run: Run) -> Run:
+        """Leaves out what it has from its last job. Reading a whole ad is a sixth of a starter's work."""
+        # To Python 1, 1.0 and True are equal.
+        ad, layout = run.ad, [*run.ad, *map(type, run.ad.values())]
+        if layout == self._layout:
+            changes = dict(compress(ad.items(), map(ne, ad.values(), self._ad.values())))
+            run = msgspec.structs.replace(run, ad=changes, amends=True)
+        self._ad, self._layout = ad, layout
+        return run
 
     def write(self, data: bytes) -> None:
         if self.transport and not self.transport.is_closing():
@@ -110,6 +124,8 @@ class Starters:
     def __init__(self, folder: Path, inbox: Inbox) -> None:
         self.execute = folder
         self.cgroup = ""
+        # Whether one starter of the startd's own account is always ready.
+        self.keeps_spare = False
         self._folder = folder
         self._inbox = inbox
         self._jobs: dict[AttemptId, _Job] = {}
@@ -135,7 +151,9 @@ class Starters:
     def configure(self, execute: Path) -> None:
         if execute != self.execute:
             self.execute = execute
-            self.retire_idle(0)
+            for starter in self._connected:
+                starter.account = None
+            self.retire_idle()
 
     def carry_out(self, instructions: list[Begin | Tell | Dismiss]) -> None:
         freed = []
@@ -178,9 +196,15 @@ class Starters:
             job.begin = None
         self._inbox.put(progress)
 
-    def retire_idle(self, idle_seconds: float = _IDLE_SECONDS) -> None:
-        for starter in [s for s in self._idle if time.monotonic() - s.idle_since >= idle_seconds]:
-            self._hang_up(starter)
+    def retire_idle(self) -> None:
+        spare = next((one for one in reversed(self._idle) if one.account == "" and self.keeps_spare), None)
+        for starter in list(self._idle):
+            overdue = time.monotonic() - starter.idle_since >= _IDLE_SECONDS
+            if starter.account is None or (overdue and starter is not spare):
+                self._hang_up(starter)
+        if self.keeps_spare and not (self._forking[""] or any(one.account == "" for one in self._connected)):
+            self._forking[""] += 1
+            self._background.start(self._fork(""))
 
     async def close(self) -> None:
         """Starters with no running job exit, and the template with the last of them."""
@@ -225,7 +249,7 @@ class Starters:
                 job.starter, starter.attempt, starter.claim = starter, run.attempt, run.claim.id
                 preface = b"" if starter.description is description else frame(description)
                 starter.description = None if job.later else description
-                starter.write(preface + frame(run) + job.later)
+                starter.write(preface + frame(starter.abridge(run)) + job.later)
             while self._forking[account] < len(jobs) and not self._closing:
                 self._forking[account] += 1
                 self._background.start(self._fork(account))
@@ -346,13 +370,13 @@ class Starters:
     async def _find(self, files: StarterFiles) -> tuple[Run | None, Progress] | None:
         while (logbook := remains.read_logbook(files)) and remains.is_alive(logbook):
             try:
-                os.kill(logbook.starter.pid, signal.SIGCONT)
+                signal_each([logbook.starter], signal.SIGCONT)
                 with socket_address(files.socket) as address:
                     _, starter = await asyncio.get_running_loop().create_unix_connection(
                         lambda: _Starter(self), address
                     )
                 hello = await starter.hello
-            except (ProcessLookupError, FileNotFoundError, ConnectionError) as error:
+            except (FileNotFoundError, ConnectionError) as error:
                 hello = Unfit(str(error))
             if isinstance(hello, Hello):
                 self._welcome(starter, hello)

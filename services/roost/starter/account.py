@@ -1,7 +1,7 @@
 """Acting as a job's owner on a worker that is root.
 
 The starter's effective user is the owner, so every path is opened with the owner's rights. Its real user
-stays root, so that the owner cannot stop it and so escape a limit or a lease. What it starts has neither.
+stays root, but for the moment of a spawn, so that the owner cannot signal it. What it starts has neither.
 """
 
 import os

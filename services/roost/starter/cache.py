@@ -11,11 +11,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from io import FileIO
-from pathlib import Path
 
 from roost.runtime.disks import free_bytes
+from roost.runtime.processes import BOOT_ID
 
-_BOOT = Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
 _WAIT_SECONDS = 0.02
 # The job that is fetching a file may have been suspended.
 _STALL_SECONDS = 20.0
@@ -37,7 +36,7 @@ class Cache:
         wait: Callable[[], None],
     ) -> bool:
         """Whether it did. `fetch` appends what follows an offset."""
-        path = os.path.join(self._folder, f"{_BOOT}-{stamp}")
+        path = os.path.join(self._folder, f"{BOOT_ID[:8]}-{stamp}")
         if not os.path.isdir(self._folder) or os.lstat(self._folder).st_uid != os.geteuid():
             return False
         if not os.path.exists(path):

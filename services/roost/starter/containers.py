@@ -9,6 +9,7 @@ import subprocess
 from contextlib import suppress
 
 from roost import classad
+from roost.runtime.processes import Process, find_again, read_process
 from roost.starter import account, tree
 from roost.starter.environment import gpu_names
 from roost.starter.job import Job, JobError
@@ -66,11 +67,11 @@ class Enclosure:
             _by_shell(argv or [shell]), own | self._job.environment(self._scratch, self.cwd) | variables
         )
 
-    def processes(self, quickly: bool = False) -> list[tree.Process] | None:
+    def processes(self, quickly: bool = False) -> list[Process] | None:
         """The job's own. None while they cannot be known yet."""
         return tree.descendants(strangers=_STRANGERS if quickly else None)
 
-    def without_runtime(self, processes: list[tree.Process]) -> list[tree.Process]:
+    def without_runtime(self, processes: list[Process]) -> list[Process]:
         """Those that get the soft signal."""
         return processes
 
@@ -114,10 +115,10 @@ class Apptainer(_Container):
     def visit(self, argv: list[str], variables: dict[str, str], terminal: bool) -> Command:
         return self._wrap("exec", _by_shell(argv), variables)
 
-    def without_runtime(self, processes: list[tree.Process]) -> list[tree.Process]:
+    def without_runtime(self, processes: list[Process]) -> list[Process]:
         """Its first process would pass the signal on a second time, and others serve the image's files."""
 
-        def is_inside(process: tree.Process) -> bool:
+        def is_inside(process: Process) -> bool:
             with suppress(OSError):
                 return os.readlink(f"/proc/{process.pid}/ns/ipc") != os.readlink("/proc/self/ns/ipc")
             return False
@@ -166,7 +167,7 @@ class Engine(_Container):
             "roost_" + "_".join(map(str, job.run.attempt)) + job.marker.removeprefix("_CONDOR_ANCESTOR")
         )
         self._client = job.equipment.engine
-        self._root = 0
+        self._root: Process | None = None
         self._exists = False
         self.cleanup = [*self._client, "rm", "--force", "--volumes", self._name]
 
@@ -208,11 +209,11 @@ class Engine(_Container):
         options = [f"--env={name}={value}" for name, value in variables.items()] + ["--tty"] * terminal
         return self._command([*self._client, "exec", "--interactive", *options, self._name, *_by_shell(argv)])
 
-    def processes(self, quickly: bool = False) -> list[tree.Process] | None:
+    def processes(self, quickly: bool = False) -> list[Process] | None:
         if not self._root:
             pid = self._inspect("{{.State.Pid}}")
-            self._root = int(pid) if pid.isdecimal() else 0
-        if not self._root or (root := tree.read_process(self._root)) is None:
+            self._root = read_process(int(pid)) if pid.isdecimal() else None
+        if not self._root or (root := find_again(self._root)) is None:
             return None
         below = tree.descendants(root=root.pid)
         # An init passes signals on, so the job would have each twice.
@@ -223,7 +224,7 @@ class Engine(_Container):
             return False
         killed, _, error = self._inspect("{{.State.OOMKilled}} {{.State.Error}}").partition(" ")
         self._ask(self.cleanup)
-        self._root, self._exists = 0, False
+        self._root, self._exists = None, False
         if error:
             raise JobError(HoldCode.CANNOT_START, f"cannot start a container of {self._job.image}: {error}")
         # Podman 4 does not note the kernel's kills.

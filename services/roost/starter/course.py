@@ -5,26 +5,28 @@ import os
 import signal
 import time
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from roost.runtime.disks import is_full
+from roost.starter.ads import KeptAd
 from roost.starter.cgroup import Cgroup
 from roost.starter.containers import Enclosure, enclosure_of
 from roost.starter.door import Door
 from roost.starter.job import Job, JobError
 from roost.starter.meter import Meter
-from roost.starter.scratch import Scratch, remove_folder
+from roost.starter.scratch import Scratch, discard
 from roost.starter.shipping import Shipping
 from roost.starter.spawn import spawn, stream_paths
 from roost.starter.transfer import Outcome, Transfer
 from roost.starter.visits import Site, Visits
 from roost.wire.execution import Launch
 from roost.wire.jobs import End, Ending, Eviction, Haste, HoldCode, VacateCode
+from roost.wire.starter import DISK_SUBCODE, MEMORY_SUBCODE, Salvage
 
-MEMORY_SUBCODE = 102
-_DISK_SUBCODE = 104
+_NO_EXIT = Ending(End.EXITED)
 _ON_RELEASE = "; a release delivers them, and does not run the job again"
 
 
@@ -42,13 +44,14 @@ class Fittings(NamedTuple):
     """What a starter has for all its jobs."""
 
     scratch: Scratch
+    machine_ad: KeptAd
     door: Door
     visits: Visits
     cgroup: Cgroup | None
     # Closes, in a forked child, what is the starter's alone.
     leave_starter: Callable[[], None]
-    # Stores the command that removes a container, before there is one.
-    note_cleanup: Callable[[list[str]], None]
+    # Stores the course's `cleanup` and `salvage`, which matter if the starter dies.
+    write_logbook: Callable[[], None]
 
 
 class Course:
@@ -64,28 +67,33 @@ class Course:
         # The job is being ended because its shell has.
         self.dismissed = False
         self.enclosure: Enclosure | None = None
+        self.salvage: Salvage | None = None
         self._job = job
         self._fittings = fittings
         self._scratch = fittings.scratch
         self._meter = meter
-        self._shipping = Shipping(job, fittings.scratch, fittings.door, fittings.leave_starter)
         self._transfer: Transfer | None = None
-        self._exit = Ending(End.EXITED)
-        # How the attempt ends if its files arrive.
-        self._verdict = self._exit
+        # How the job's process ended, and how the attempt ends if its files arrive.
+        self._exit = self._verdict = _NO_EXIT
+
+    @cached_property
+    def _shipping(self) -> Shipping:
+        return Shipping(self._job, self._scratch, self._fittings.door, self._fittings.leave_starter)
 
     def begin(self) -> None:
         self._guarded(self._begin)
 
     def go_on(self, status: int) -> None:
         """To be called, with the leader's wait status, once the starter has no descendant left."""
-        self._guarded(lambda: self._go_on(status))
+        self._guarded(self._go_on, status)
 
-    def _guarded(self, step: Callable[[], None]) -> None:
+    def _guarded(self, step: Callable[..., None], *arguments: int) -> None:
         try:
-            step()
+            step(*arguments)
         except JobError as error:
             self.ending = error.ending
+        except ValueError as error:
+            self.ending = JobError(HoldCode.CANNOT_START, "cannot use the job's ad", error).ending
         except OSError as error:
             self.ending = JobError(
                 HoldCode.CANNOT_START, f"cannot prepare {self._scratch.path}", error
@@ -95,6 +103,7 @@ class Course:
 
     def _begin(self) -> None:
         job, run = self._job, self._job.run
+        job.choose_means()
         if run.kept:
             was = run.kept.ending
             self._exit = Ending(End.EXITED, was.exit_code, was.signal, was.core_dumped)
@@ -105,7 +114,7 @@ class Course:
                     End.LOST, reason=f"its kept files are gone from {job.machine}", code=VacateCode.LOST
                 )
             return
-        self._scratch.prepare(run.ad)
+        self._scratch.prepare(job.ad.text(), self._fittings.machine_ad.text())
         if cgroup := self._fittings.cgroup:
             cgroup.limit(run.memory_limit_mb, run.claim.resources.get("Cpus", 1))
         self.enclosure = enclosure_of(job, self._scratch.path)
@@ -126,6 +135,9 @@ class Course:
         if transfer is None:
             return self._after_run(status) if self.stage is Stage.RUNNING else self._after_preparing(status)
         outcome = transfer.conclude(status)
+        if status and (cgroup := self._fittings.cgroup):
+            # If that was the kernel's doing, no job is to blame.
+            cgroup.has_killed()
         if self.stage is Stage.FILLING:
             self._meter.received_bytes += outcome.moved_bytes
             return self._after_filling(outcome)
@@ -141,7 +153,7 @@ class Course:
     def _prepare(self) -> None:
         assert self.enclosure is not None
         if self.enclosure.cleanup:
-            self._fittings.note_cleanup(self.enclosure.cleanup)
+            self._fittings.write_logbook()
         if child := self.enclosure.prepare():
             self.stage, self.leader = Stage.PREPARING, child
         else:
@@ -180,6 +192,7 @@ class Course:
     def _after_run(self, status: int) -> None:
         assert self.enclosure is not None
         job, eviction, cgroup = self._job, self.eviction, self._fittings.cgroup
+        self._meter.measure_disk()
         self._exit = exit = Ending(End.EXITED, 0) if self.dismissed else _exit_of(status)
         starved = self.enclosure.finish(None if self.cut_short else exit.exit_code)
         if ((cgroup and cgroup.has_killed()) or starved) and job.run.memory_limit_mb:
@@ -212,16 +225,18 @@ class Course:
         assert self.site is not None
         if self._job.sandboxed:
             return os.path.dirname(self._scratch.path) if is_full(self._scratch.path) else None
-        folders = {os.path.dirname(path) for key, path in self.site.streams.items() if path and key != "in"}
-        return next(filter(is_full, folders), None)
+        out, err = self.site.streams["out"], self.site.streams["err"]
+        if not (out or err):
+            return None
+        return next(filter(is_full, {path.rpartition("/")[0] or "/" for path in (out, err) if path}), None)
 
     def _on_full_disk(self, folder: str) -> None:
         job = self._job
         reason = f"the job {self._exit} while the disk with {folder} on {job.machine} was full"
         reason += ", so its output may be cut short"
-        held = _held(self._exit, HoldCode.OUT_OF_RESOURCES, _DISK_SUBCODE, reason)
+        held = _held(self._exit, HoldCode.OUT_OF_RESOURCES, DISK_SUBCODE, reason)
         if job.sandboxed and job.succeeded(self._exit):
-            self.ending = self._keep(held, _ON_RELEASE)
+            self.ending = self._shipping.keep(held, _ON_RELEASE)
         else:
             self._empty(held, only_streams=True)
 
@@ -249,6 +264,9 @@ class Course:
             self._exit
         )
         self.cut_short = False
+        if verdict.kind is End.EXITED and job.sandboxed:
+            self.salvage = self._shipping.salvage(verdict)
+            self._fittings.write_logbook()
         self._move(Stage.EMPTYING, self._shipping.empty(only_streams))
 
     def _after_emptying(self, outcome: Outcome) -> None:
@@ -261,15 +279,15 @@ class Course:
             self.ending = (
                 self._evicted()
                 if self.eviction.code == VacateCode.REMOVED
-                else self._keep(self._evicted(), "")
+                else self._shipping.keep(self._evicted(), "")
             )
         elif failure and failure.kind is End.EVICTED:
-            self.ending = self._keep(
+            self.ending = self._shipping.keep(
                 replace(exit, kind=End.EVICTED, reason=failure.reason, code=failure.code), ""
             )
         elif failure:
             reason = f"the job {exit}; {failure.reason}"
-            self.ending = self._keep(_held(exit, failure.code, failure.subcode, reason), _ON_RELEASE)
+            self.ending = self._shipping.keep(_held(exit, failure.code, failure.subcode, reason), _ON_RELEASE)
         elif outcome.lacking and not job.succeeded(exit):
             self.ending = replace(exit, reason=outcome.lacking[0])
         elif outcome.lacking and job.run.kept:
@@ -282,13 +300,9 @@ class Course:
                 f"the job {exit}, but {outcome.lacking[0]}",
             )
             advice = "; a release runs it again, unless `roost edit` has put its TransferOutput right"
-            self.ending = self._keep(held, advice)
+            self.ending = self._shipping.keep(held, advice)
         if job.run.kept and not self.ending.kept:
-            remove_folder(self._shipping.folder)
-
-    def _keep(self, ending: Ending, advice: str) -> Ending:
-        self._meter.measure_disk()
-        return self._shipping.keep(ending, advice)
+            discard(self._shipping.folder)
 
     def _evicted(self) -> Ending:
         eviction = self.eviction

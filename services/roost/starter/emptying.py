@@ -11,7 +11,7 @@ from roost.formats.submit.values import url_scheme
 from roost.formats.transfers import STDERR, STDOUT, cause_of, for_wire, from_wire, is_folder, is_within, walk
 from roost.starter.door import ShadowLine
 from roost.starter.job import Job, JobError
-from roost.starter.scratch import JOB_AD, MACHINE_AD
+from roost.starter.scratch import AD_FILES
 from roost.starter.transfer import Outcome
 from roost.wire.jobs import HoldCode
 from roost.wire.transfer import BLOCK_BYTES, Deliver, Delivered, Finished, Output, Piece, Trouble
@@ -32,7 +32,9 @@ class _Source(NamedTuple):
 
 def list_files(folder: str) -> Listing:
     with os.scandir(folder) as entries:
-        found = {entry.name: entry.stat() for entry in entries if entry.is_file()}
+        found = {
+            entry.name: entry.stat() for entry in entries if entry.name not in AD_FILES and entry.is_file()
+        }
     return {name: (stat.st_ino, stat.st_size, stat.st_mtime_ns) for name, stat in found.items()}
 
 
@@ -51,9 +53,8 @@ class Emptying:
         transfers, failure = self._transfers, None
         streams = list(self._find([(name, Output(name)) for name in transfers.streams], optional=True))
         files = [] if only_streams else list(self._find(self._listed(transfers.outputs, preserving=False)))
-        if (total := sum(s.status.st_size for s in files if not is_folder(s.status))) > (
-            limit := transfers.limit_bytes("output")
-        ):
+        total = sum(source.status.st_size for source in files if not is_folder(source.status))
+        if total > (limit := transfers.limit_bytes("output")):
             reason = (
                 f"its outputs take {total / 2**20:,.1f} MB, and max_transfer_output_mb is {limit / 2**20:g}"
             )
@@ -64,14 +65,8 @@ class Emptying:
             if not url_scheme(named):
                 delivered.append(source)
             elif not is_folder(source.status):
-                uploads.append(
-                    (
-                        "/".join(
-                            [named.rstrip("/"), *(quote(os.fsencode(from_wire(part))) for part in below)]
-                        ),
-                        source.path,
-                    )
-                )
+                parts = (quote(os.fsencode(from_wire(part))) for part in below)
+                uploads.append(("/".join([named.rstrip("/"), *parts]), source.path))
         self._deliver(delivered)
         if uploads:
             self._line.transfer.take_long()
@@ -94,7 +89,7 @@ class Emptying:
     def _listed(self, names: list[str] | None, preserving: bool) -> list[tuple[str, Output]]:
         """A checkpoint's files are named by their paths in the sandbox, to which they will return."""
         if names is None:
-            ours = (JOB_AD, MACHINE_AD, STDOUT, STDERR, os.path.basename(self._transfers.executable))
+            ours = (STDOUT, STDERR, os.path.basename(self._transfers.executable))
             written = sorted(list_files(self._folder).items())
             new = [name for name, mark in written if self._inputs.get(name) != mark and name not in ours]
             return [(name, Output("", for_wire(name))) for name in new]

@@ -9,6 +9,7 @@ import os
 import signal
 import time
 
+from roost.runtime.processes import Process, signal_each
 from roost.starter import tree
 from roost.starter.course import Course, Fittings, Stage, out_of_memory
 from roost.starter.job import Job
@@ -18,7 +19,7 @@ from roost.wire.jobs import End, Ending, Eviction, VacateCode
 from roost.wire.starter import Progress, Steer
 
 # A job that ends within this time is reported once, not twice.
-_QUIET_SECONDS = 0.005
+_QUIET_SECONDS = 0.02
 _FIRST_RETRY_SECONDS = 0.001
 _LONGEST_RETRY_SECONDS = 0.25
 # A process asleep in the kernel stops only when it wakes, but runs nothing of its own before that.
@@ -71,7 +72,6 @@ class Execution:
 
     def progress(self, now: float) -> Progress:
         course, job = self.course, self._job
-        stopped = self._stopped and self.steer.stopped
         if self.ending:
             return Progress(
                 self.run.attempt, self._serial, course.launch, False, self.meter.usage(now), self.ending
@@ -80,7 +80,7 @@ class Execution:
             self.run.attempt,
             self._serial,
             course.launch,
-            stopped,
+            self._stopped and self.steer.stopped,
             self.meter.usage(now),
             transferring=_DIRECTIONS.get(course.stage, ""),
             streamed=job.transfers.streamed if course.launch and job.relays_streams else [],
@@ -141,11 +141,11 @@ class Execution:
     def _kill(self, now: float) -> None:
         self._killing_since = min(self._killing_since, now)
         if self._job.uses_engine and self.course.stage is Stage.RUNNING:
-            tree.signal_each(self._processes() or (), signal.SIGKILL)
+            signal_each(self._processes() or (), signal.SIGKILL)
             # The engine's own processes end by themselves, once they have recorded how the container did.
             if now < self._killing_since + _ENGINE_EXIT_SECONDS:
                 return
-        tree.signal_each(tree.descendants(), signal.SIGKILL)
+        signal_each(tree.descendants(), signal.SIGKILL)
 
     def _await_lease(self, now: float) -> None:
         self.meter.due = now + _LEASE_CHECK_SECONDS
@@ -180,7 +180,7 @@ class Execution:
             self.meter.resume(now)
         self._serial, self.news_due = self.steer.serial, now
 
-    def _processes(self, quickly: bool = False) -> list[tree.Process] | None:
+    def _processes(self, quickly: bool = False) -> list[Process] | None:
         site = self.course.site
         if site and self.course.stage is Stage.RUNNING:
             return site.enclosure.processes(quickly)
@@ -214,7 +214,7 @@ class Execution:
         if (processes := self._processes()) is None:
             self._retry(now)
             return
-        tree.signal_each([process for process in processes if process.state != "T"], signal.SIGSTOP)
+        signal_each([process for process in processes if process.state != "T"], signal.SIGSTOP)
         still = "TtZXD" if now - since > _UNINTERRUPTIBLE_SECONDS else "TtZX"
         seen = {p.pid for p in processes} if all(p.state in still for p in processes) else None
         if seen is None or seen != self._last_seen_stopped:
@@ -243,7 +243,7 @@ class Execution:
             return
         self._signalled = True
         assert self.course.enclosure is not None
-        tree.signal_each(self.course.enclosure.without_runtime(processes), self._soft_signal)
+        signal_each(self.course.enclosure.without_runtime(processes), self._soft_signal)
         # Whoever stopped them, the job itself included.
         tree.continue_all([process for process in processes if process.state == "T"])
 

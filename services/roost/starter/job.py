@@ -10,7 +10,9 @@ from roost.formats.errors import FormatError
 from roost.formats.late import LATE_MARKER
 from roost.formats.submit.values import JAVA
 from roost.formats.transfers import MatchedJob, Transfers
+from roost.runtime.processes import BOOT_ID
 from roost.starter import account
+from roost.starter.ads import KeptAd
 from roost.starter.environment import environment_of
 from roost.wire.jobs import LOCAL_SLOT, End, Ending, Eviction, HoldCode, VacateCode
 from roost.wire.starter import Describe, Plugin, Run
@@ -33,11 +35,31 @@ class JobError(Exception):
 
 
 class Job(MatchedJob):
-    def __init__(self, run: Run, description: Describe, marker: str) -> None:
-        super().__init__(run.ad, description.ad)
+    # With `docker://` before it if it is Docker's. Empty for a job that runs in no container.
+    image = ""
+    # Docker or Podman, as against Apptainer.
+    uses_engine = False
+    sandboxed = False
+    # Whether they go through the shadow.
+    relays_streams = False
+
+    def __init__(self, run: Run, ad: KeptAd, description: Describe, marker: str) -> None:
+        self.lookup, self.machine_ad = ad.folded.get, description.ad
         self.run = run
+        self.ad = ad
         self.equipment = description.equipment
         self.marker = marker
+
+    def choose_means(self) -> None:
+        """Sets the class's four attributes. JobError if the ad cannot be read."""
+        if self.run.claim.slot != LOCAL_SLOT:
+            if docker := self.text("dockerimage"):
+                self.image = "docker://" + docker.removeprefix("docker://")
+            else:
+                self.image = self.text("containerimage") or self.text("singularityimage")
+            self.uses_engine = self.image.startswith("docker://") and bool(self.equipment.engine)
+            self.sandboxed = self._needs_sandbox()
+        self.relays_streams = self.sandboxed or self._streams_are_elsewhere()
 
     @property
     def machine(self) -> str:
@@ -47,24 +69,9 @@ class Job(MatchedJob):
     def transfers(self) -> Transfers:
         return Transfers(self)
 
-    @cached_property
-    def image(self) -> str:
-        """With `docker://` before it if it is Docker's. Empty for a job that runs in no container."""
-        if self.run.claim.slot == LOCAL_SLOT:
-            return ""
-        if docker := self.text("dockerimage"):
-            return "docker://" + docker.removeprefix("docker://")
-        return self.text("containerimage") or self.text("singularityimage")
-
-    @property
-    def uses_engine(self) -> bool:
-        """Docker or Podman, as against Apptainer."""
-        return self.image.startswith("docker://") and bool(self.equipment.engine)
-
-    @cached_property
-    def sandboxed(self) -> bool:
+    def _needs_sandbox(self) -> bool:
         should = self.text("shouldtransferfiles").upper()
-        if self.run.claim.slot == LOCAL_SLOT or should not in ("YES", "IF_NEEDED"):
+        if should not in ("YES", "IF_NEEDED"):
             return False
         own, there = self.text("filesystemdomain"), self.machine_ad.get("FileSystemDomain")
         if should == "YES" or (own and there and own.lower() != str(there).lower()):
@@ -83,18 +90,16 @@ class Job(MatchedJob):
         program = self.text("cmd")
         return not os.access(program, os.X_OK, effective_ids=True) and os.path.isfile(program)
 
-    @cached_property
-    def relays_streams(self) -> bool:
-        """Whether they go through the shadow. Those of `roost run` may be on the submit host alone."""
-        if self.sandboxed or self.lookup("streamslocalto") is None:
-            return self.sandboxed
-        with open("/proc/sys/kernel/random/boot_id") as boot:
-            here = boot.read().strip() == self.text("streamslocalto")
+    def _streams_are_elsewhere(self) -> bool:
+        """Those of `roost run` may be on the submit host alone."""
+        if self.lookup("streamslocalto") is None:
+            return False
+        here = BOOT_ID.strip() == self.text("streamslocalto")
         return not (here and os.path.isdir(os.path.dirname(self.text("out"))))
 
     @property
     def has_late_parts(self) -> bool:
-        return any(isinstance(value, str) and LATE_MARKER in value for value in self.run.ad.values())
+        return any(isinstance(value, str) and LATE_MARKER in value for value in self.ad.whole.values())
 
     def filled_in(self, text: str) -> str:
         try:
@@ -111,7 +116,11 @@ class Job(MatchedJob):
             found = self.value(key)
             if isinstance(found, str):
                 name = "SIG" + found.upper().removeprefix("SIG")
-                found = int(found) if found.isdecimal() else signal.Signals.__members__.get(name)
+                found = (
+                    int(found)
+                    if found.isdecimal() and len(found) < 9
+                    else signal.Signals.__members__.get(name)
+                )
             if isinstance(found, int) and 0 < found < signal.NSIG:
                 return found
         return signal.SIGTERM

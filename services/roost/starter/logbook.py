@@ -2,38 +2,39 @@
 
 import os
 from contextlib import suppress
-from pathlib import Path
 
 from roost.runtime.files import sync_folder
+from roost.runtime.processes import BOOT_ID, read_process
 from roost.starter import account
-from roost.starter.tree import read_process
 from roost.wire.frames import frame
-from roost.wire.starter import LOGBOOK_FORMAT, Identity, Logbook, Progress, StarterFiles
+from roost.wire.starter import LOGBOOK_FORMAT, Identity, Logbook, Progress, Salvage, StarterFiles
 
 # Claimed at the start, so that a disk which fills later still takes the result.
 _RESERVED_BYTES = 16384
 
 
-def identify(pid: int) -> Identity | None:
-    process = read_process(pid)
-    return process and Identity(pid, process.start_ticks)
-
-
 class LogbookFile:
     def __init__(self, files: StarterFiles, scratch: str) -> None:
-        starter = identify(os.getpid())
+        starter = read_process(os.getpid())
         assert starter is not None
-        self._head = (LOGBOOK_FORMAT, Path("/proc/sys/kernel/random/boot_id").read_text(), starter, scratch)
+        self._head = (LOGBOOK_FORMAT, BOOT_ID, starter.identity, scratch)
         self._folder = files.folder
         self._named_durably = False
         self._descriptor = os.open(files.logbook, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         os.write(self._descriptor, frame(Logbook(*self._head)).ljust(_RESERVED_BYTES, b"\0"))
 
     def write(
-        self, progress: Progress | None, job: Identity | None = None, cleanup: list[str] | None = None
+        self,
+        progress: Progress | None,
+        job: Identity | None = None,
+        cleanup: list[str] | None = None,
+        salvage: Salvage | None = None,
     ) -> None:
         """Survives the death of any process. It takes `sync` to survive the machine's."""
-        os.pwrite(self._descriptor, frame(Logbook(*self._head, progress, job, cleanup or [])), 0)
+        os.pwrite(self._descriptor, frame(Logbook(*self._head, progress, job, cleanup or [], salvage)), 0)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
 
     def sync(self) -> None:
         # A failing disk is no reason to end the job.

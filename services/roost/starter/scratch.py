@@ -1,120 +1,110 @@
 """A starter's scratch folder, with the job's and the machine's ad. Each job finds it as if new."""
 
 import os
-import shutil
+import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from roost.classad import format_ad
 from roost.runtime.disks import sync_filesystem
+from roost.runtime.folders import empty_folder, settles_at
 from roost.starter import account
-from roost.wire.jobs import Attributes
 from roost.wire.starter import CACHE_PREFIX
 
 JOB_AD = ".job.ad"
 MACHINE_AD = ".machine.ad"
-
-
-class _AdText:
-    """Formats ads, redoing only the lines that differ from the ad before."""
-
-    def __init__(self) -> None:
-        self._ad: Attributes = {}
-        self._types: list[type] = []
-        self._lines: dict[str, str] = {}
-
-    def of(self, ad: Attributes) -> bytes:
-        # To Python 1, 1.0 and True are equal.
-        types = list(map(type, ad.values()))
-        if types == self._types and list(ad) == list(self._ad):
-            for (name, value), old in zip(ad.items(), self._ad.values(), strict=True):
-                if value != old:
-                    self._lines[name] = format_ad({name: value})
-        else:
-            self._lines = {name: format_ad({name: ad[name]}) for name in sorted(ad, key=str.lower)}
-        self._ad, self._types = ad, types
-        return "".join(self._lines.values()).encode(errors="surrogateescape")
+AD_FILES = (JOB_AD, MACHINE_AD)
 
 
 class _AdFile:
     """Kept open and overwritten in place, which costs a tenth of making a file."""
 
     def __init__(self, path: str) -> None:
-        self.path = path
-        self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
-        self.inode = os.fstat(self._descriptor).st_ino
+        self._path = path
+        self.descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
+        self._made = os.fstat(self.descriptor)
 
-    def write(self, content: bytes) -> None:
-        os.pwrite(self._descriptor, content, 0)
-        if os.lseek(self._descriptor, 0, os.SEEK_END) != len(content):
-            os.ftruncate(self._descriptor, len(content))
+    def is_in_place(self) -> bool:
+        return os.path.samestat(os.lstat(self._path), self._made)
 
-    def close(self) -> None:
-        os.close(self._descriptor)
+    def write(self, content: bytes) -> bool:
+        """False if it has been removed, linked to or given another mode."""
+        status = os.fstat(self.descriptor)
+        if status.st_nlink != self._made.st_nlink or status.st_mode != self._made.st_mode:
+            return False
+        written = 0
+        while written < len(content):
+            written += os.pwrite(self.descriptor, content[written:], written)
+        if status.st_size > written:
+            os.ftruncate(self.descriptor, written)
+        return True
 
 
 class Scratch:
     def __init__(self, path: Path) -> None:
         self.path = str(path)
-        self._job_text, self._machine_text = _AdText(), _AdText()
-        self._machine_content = b""
-        self._files: dict[str, _AdFile] = {}
+        self._files: list[_AdFile] = []
+        self._mode = 0
+        # Its ctime when it was last seen to be as new, if any change since must have moved that.
+        self._clean_at: int | None = None
         self._as_new = False
 
     def make(self) -> None:
-        self._close()
         _make_private(self.path)
-        self._files = {name: _AdFile(f"{self.path}/{name}") for name in (JOB_AD, MACHINE_AD)}
+        for name in AD_FILES:
+            self._files.append(_AdFile(f"{self.path}/{name}"))
+        self._mode, self._as_new = os.lstat(self.path).st_mode, True
 
-    def prepare(self, job: Attributes) -> None:
-        if not self._as_new and not self.inspect():
+    def prepare(self, job_ad: bytes, machine_ad: bytes) -> None:
+        if not (self._as_new and self._files[0].write(job_ad) and self._files[1].write(machine_ad)):
             self.remove()
             self.make()
+            self._files[0].write(job_ad)
+            self._files[1].write(machine_ad)
         self._as_new = False
-        self._files[JOB_AD].write(self._job_text.of(job))
-        self._files[MACHINE_AD].write(self._machine_content)
 
-    def describe(self, ad: Attributes, *, in_use: bool) -> None:
-        self._machine_content = self._machine_text.of(ad)
-        if in_use:
-            # The job may be reading it, and may also have removed its folder.
-            with suppress(OSError):
-                draft = Path(self.path, f"{MACHINE_AD}.new")
-                draft.write_bytes(self._machine_content)
-                draft.replace(draft.with_name(MACHINE_AD))
+    def replace_machine_ad(self, content: bytes) -> None:
+        """The job may be reading it, and may have put anything in the draft's place."""
+        draft = f"{self.path}/{MACHINE_AD}.new"
+        with suppress(OSError):
+            with open(draft, "xb") as file:
+                file.write(content)
+            os.replace(draft, f"{self.path}/{MACHINE_AD}")
 
-    def inspect(self) -> bool:
-        """Whether it is as it was made. No job may be running."""
+    def is_untouched(self) -> bool:
+        """Whether it surely is as the job found it. No job may be running."""
         try:
-            with os.scandir(self.path) as entries:
-                found = {entry.name: entry.inode() for entry in entries}
+            self._as_new = os.lstat(self.path).st_ctime_ns == self._clean_at
         except OSError:
-            found = {}
-        ours = {name: file.inode for name, file in self._files.items()}
-        self._as_new = bool(found) and found == ours and os.access(self.path, os.W_OK, effective_ids=True)
+            self._as_new = False
         return self._as_new
 
     def clear(self) -> None:
         """Removes what the last job left."""
         if self._as_new:
             return
-        try:
-            for name in os.listdir(self.path):
-                if name not in self._files:
-                    os.unlink(f"{self.path}/{name}")
-        except OSError:
-            self.remove()
+        with suppress(OSError):
+            if empty_folder(self.path, AD_FILES) and self._files:
+                status = os.lstat(self.path)
+                self._as_new = status.st_mode == self._mode and all(map(_AdFile.is_in_place, self._files))
+                settled = self._as_new and time.time() > settles_at(status)
+                self._clean_at = status.st_ctime_ns if settled else None
 
-    def disk_kib(self) -> int:
-        blocks = 0
-        for folder, _, names in os.walk(self.path):
-            for name in names:
-                with suppress(OSError):
-                    blocks += os.lstat(f"{folder}/{name}").st_blocks
-        return blocks // 2
+    def sizes_kib(self) -> Iterator[int]:
+        """What the job's files take, adding up file by file."""
+        blocks, folders = 0, [self.path]
+        while folders:
+            with suppress(OSError), os.scandir(folders.pop()) as entries:
+                for entry in entries:
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+                    elif entry.name not in AD_FILES:
+                        with suppress(OSError):
+                            blocks += entry.stat(follow_symlinks=False).st_blocks
+                    yield blocks // 2
 
     def beside(self, name: str) -> str:
-        return os.path.join(os.path.dirname(self.path), name)
+        return f"{self.path.rpartition('/')[0]}/{name}"
 
     def cache(self) -> str:
         """The folder for this account's cached inputs."""
@@ -133,12 +123,18 @@ class Scratch:
         return kept
 
     def remove(self) -> None:
-        self._close()
-        remove_folder(self.path)
-
-    def _close(self) -> None:
+        self._as_new, self._clean_at = False, None
         while self._files:
-            self._files.popitem()[1].close()
+            os.close(self._files.pop().descriptor)
+        discard(self.path)
+
+
+def discard(path: str) -> None:
+    """What is in the folder is its owner's to remove, and the folder itself the startd's."""
+    with suppress(OSError):
+        empty_folder(path)
+        with account.as_startd():
+            os.rmdir(path)
 
 
 def _make_private(path: str) -> None:
@@ -147,22 +143,3 @@ def _make_private(path: str) -> None:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         os.mkdir(path, 0o700)
         account.hand_over(path)
-
-
-def remove_folder(path: str) -> None:
-    shutil.rmtree(path, ignore_errors=True)
-    with suppress(OSError):
-        if os.path.isdir(path):
-            _unlock(path)
-            shutil.rmtree(path, ignore_errors=True)
-            with account.as_startd():
-                os.rmdir(path)
-
-
-def _unlock(top: str) -> None:
-    """Jobs leave read-only folders, as Go's module cache does."""
-    folders = [top]
-    for folder in folders:
-        with suppress(OSError):
-            os.chmod(folder, 0o700)
-            folders += [entry.path for entry in os.scandir(folder) if entry.is_dir(follow_symlinks=False)]

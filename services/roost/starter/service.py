@@ -11,13 +11,15 @@ from pathlib import Path
 
 import msgspec
 
+from roost.runtime.processes import read_process
 from roost.starter import account, tree
+from roost.starter.ads import KeptAd
 from roost.starter.cgroup import Cgroup
 from roost.starter.course import Fittings
 from roost.starter.door import Door
 from roost.starter.execution import Execution
 from roost.starter.job import Job
-from roost.starter.logbook import LogbookFile, identify
+from roost.starter.logbook import LogbookFile
 from roost.starter.scratch import Scratch
 from roost.starter.visits import Visits
 from roost.starter.wakeup import Wakeup
@@ -87,8 +89,8 @@ class Starter:
         self.logbook = LogbookFile(files, scratch.path)
         self._name, self._marker = files.name, files.marker
         self._scratch = scratch
-        self._job: Identity | None = None
-        self._cleanup: list[str] = []
+        self._leader: Identity | None = None
+        self._job_ad, self._machine_ad = KeptAd(), KeptAd()
         self._description = Describe({})
         self._sync_due = math.inf
         self._wakeup = Wakeup()
@@ -105,7 +107,9 @@ class Starter:
         self._visits = Visits(self._poll, lambda answer: self._send(frame(answer)))
         door = Door(files.folder.parent)
         cgroup = Cgroup(f"{request.cgroup}/starter_{files.name}") if request.cgroup else None
-        self._fittings = Fittings(scratch, door, self._visits, cgroup, self._leave, self._note_cleanup)
+        self._fittings = Fittings(
+            scratch, self._machine_ad, door, self._visits, cgroup, self._leave, self._write_logbook
+        )
         if request.account:
             account.assume(request.account)
         scratch.make()
@@ -145,15 +149,17 @@ class Starter:
     def _leave(self) -> None:
         """In a forked child. The startd must see the starter's connection end when the starter does."""
         self._listener.close()
+        self.logbook.close()
         if self._connection:
             self._connection.close()
             self._connection = None
         self._visits.close()
 
-    def _note_cleanup(self, command: list[str]) -> None:
+    def _write_logbook(self) -> None:
         assert self.execution is not None
-        self._cleanup = command
-        self.logbook.write(self.execution.progress(time.monotonic()), self._job, command)
+        course = self.execution.course
+        cleanup = course.enclosure.cleanup if course.enclosure else None
+        self.logbook.write(self.execution.progress(time.monotonic()), self._leader, cleanup, course.salvage)
 
     def _attach(self, connection: socket.socket) -> None:
         # What the last startd said before it died still counts.
@@ -165,7 +171,11 @@ class Starter:
         self._poll.register(connection, select.POLLIN)
         if execution := self.execution:
             run = msgspec.structs.replace(
-                execution.run, steer=execution.steer, lease_until=execution.lease_until
+                execution.run,
+                ad=self._job_ad.whole,
+                amends=False,
+                steer=execution.steer,
+                lease_until=execution.lease_until,
             )
             self._send(frame(Hello(self._name, run, self._note(execution, time.monotonic()))))
         else:
@@ -198,8 +208,10 @@ class Starter:
         match order:
             case Run():
                 self.logbook.write(Progress(order.attempt, redelivery=order.kept is not None))
-                self._job, self._cleanup, self._sync_due = None, [], now + _UNSYNCED_SECONDS
-                self.execution = Execution(Job(order, self._description, self._marker), self._fittings, now)
+                self._leader, self._sync_due = None, now + _UNSYNCED_SECONDS
+                (self._job_ad.amend if order.amends else self._job_ad.replace)(order.ad)
+                job = Job(order, self._job_ad, self._description, self._marker)
+                self.execution = Execution(job, self._fittings, now)
                 self.execution.begin(now)
             case Steer() if execution:
                 execution.obey(order, now)
@@ -212,7 +224,9 @@ class Starter:
                     live.advance(now)
             case Describe():
                 self._description = order
-                self._scratch.describe(order.ad, in_use=bool(execution and not execution.ending))
+                self._machine_ad.replace(order.ad)
+                if execution and not execution.ending:
+                    self._scratch.replace_machine_ad(self._machine_ad.text())
             case Forget():
                 self.logbook.write(None)
                 self.execution, self._sync_due = None, math.inf
@@ -222,9 +236,12 @@ class Starter:
         progress = execution.progress(now)
         if progress.ending:
             self.logbook.write(progress)
-        elif progress.launch and not self._job:
-            self._job = identify(progress.launch.pid)
-            self.logbook.write(progress, self._job, self._cleanup)
+        elif (pid := execution.course.leader) and not (self._leader and self._leader.pid == pid):
+            # Once it has been waited for, its pid may be another's.
+            leader = read_process(pid)
+            if leader and leader.parent == os.getpid():
+                self._leader = leader.identity
+                self._write_logbook()
         return progress
 
     def _tell(self, execution: Execution, now: float) -> None:

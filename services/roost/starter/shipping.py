@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 
-import msgspec
+from msgspec.structs import replace
 
 from roost.formats.errors import FormatError
 from roost.formats.transfers import from_wire
@@ -17,7 +17,7 @@ from roost.starter.job import Job, JobError
 from roost.starter.scratch import Scratch
 from roost.starter.transfer import Outcome, Transfer
 from roost.wire.jobs import End, Ending, HoldCode, VacateCode
-from roost.wire.starter import kept_name
+from roost.wire.starter import Salvage, kept_name
 
 # For so long a job keeps its slot while its shadow is away.
 _PATIENCE_SECONDS = 600.0
@@ -54,21 +54,38 @@ class Shipping:
     def empty(self, only_streams: bool) -> Transfer:
         return self._begin(HoldCode.OUTPUT_TRANSFER, lambda line: self._from(line).send_results(only_streams))
 
+    def _drop_inputs(self) -> None:
+        """With none among them, all files at the top are new, and whoever delivers them need know no more."""
+        if self._job.transfers.outputs is not None or not self._inputs:
+            return
+        files = list_files(self.folder)
+        unchanged = {name for name, mark in files.items() if self._inputs.get(name) == mark}
+        # An output may be a link to an input.
+        needed = {mark for name, mark in files.items() if name not in unchanged}
+        for name in unchanged.difference(map(os.path.basename, self._job.transfers.plugins.values())):
+            if files[name] not in needed:
+                os.unlink(os.path.join(self.folder, name))
+
+    def salvage(self, exit: Ending) -> Salvage | None:
+        """Readies the sandbox to be kept by the startd, should the starter die."""
+        try:
+            self._drop_inputs()
+        except (OSError, JobError):
+            return None
+        reason = "its starter died while sending its outputs"
+        ending = replace(exit, kind=End.EVICTED, reason=reason, code=VacateCode.LOST, kept=True)
+        return Salvage(kept_name(self._job.machine, self._job.run.attempt), ending)
+
     def keep(self, ending: Ending, advice: str) -> Ending:
         """Moves the sandbox out of the way of later jobs, and says so in the ending."""
         job = self._job
         try:
-            # With no inputs among them, all files at the top are new, and nothing else need be remembered.
-            if job.transfers.outputs is None:
-                plugins = set(map(os.path.basename, job.transfers.plugins.values()))
-                for name, mark in list_files(self.folder).items():
-                    if self._inputs.get(name) == mark and name not in plugins and not name.endswith(".ad"):
-                        os.unlink(os.path.join(self.folder, name))
+            self._drop_inputs()
             kept = self._scratch.keep(self.folder, kept_name(job.machine, job.run.attempt))
         except (OSError, JobError):
             return ending
         reason = f"{ending.reason}. Its files are kept on {job.machine}, in {kept}{advice}"
-        return msgspec.structs.replace(ending, reason=reason, kept=True)
+        return replace(ending, reason=reason, kept=True)
 
     def _from(self, line: ShadowLine) -> Emptying:
         return Emptying(self._job, self.folder, self._inputs, line)
@@ -84,6 +101,8 @@ class Shipping:
             except ShadowAwayError:
                 reason = f"its shadow has not answered for {_PATIENCE_SECONDS / 60:g} minutes"
                 return Outcome(failure=Ending(End.EVICTED, reason=reason, code=VacateCode.LOST))
+            except RecursionError:
+                raise JobError(code, "cannot transfer the job's files: its folders nest too deeply") from None
             except (OSError, ValueError, FormatError) as error:
                 raise JobError(code, "cannot transfer the job's files", error) from None
 

@@ -3,7 +3,9 @@
 import errno
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from roost.formats.arguments import split_arguments
 from roost.formats.errors import FormatError
@@ -24,7 +26,7 @@ _PLACEHOLDER = ["/bin/sh", "-c", "while sleep 3600; do :; done"]
 NULL = os.open(os.devnull, os.O_RDWR)
 
 
-class Command(NamedTuple):
+class Command(msgspec.Struct, frozen=True, gc=False):
     argv: list[str]
     environment: dict[str, str]
     # It is a container engine's client, which needs the startd's rights.
@@ -44,7 +46,12 @@ def redirections(streams: Sequence[int]) -> list[tuple[int, int, int]]:
 def working_folder(job: Job, scratch: str) -> str:
     if job.sandboxed:
         return scratch
-    return os.path.join(job.text("iwd") or scratch, job.text("remoteiwd")).rstrip("/") or "/"
+    return _within(job.text("iwd") or scratch, job.text("remoteiwd")).rstrip("/") or "/"
+
+
+def _within(folder: str, name: str) -> str:
+    """`os.path.join` costs several times as much."""
+    return name if name.startswith("/") else f"{folder.rstrip('/')}/{name}"
 
 
 def arguments_of(job: Job, cwd: str) -> list[str]:
@@ -53,9 +60,9 @@ def arguments_of(job: Job, cwd: str) -> list[str]:
         return _PLACEHOLDER
     program = job.text("cmd")
     if job.value("transferexecutable") is not False:
-        program = os.path.join(cwd, os.path.basename(program) if job.sandboxed else program)
+        program = _within(cwd, os.path.basename(program) if job.sandboxed else program)
     elif not job.image:
-        program = os.path.join(cwd, program)
+        program = _within(cwd, program)
     try:
         arguments = split_arguments(job.text("arguments"))
         if job.lookup("jobuniverse") == JAVA:
@@ -80,9 +87,9 @@ def _java(job: Job, program: str, cwd: str) -> list[str]:
 def stream_paths(job: Job, scratch: str, cwd: str) -> dict[str, str]:
     """Where "in", "out" and "err" are on this machine; empty for none."""
     paths = {}
-    for key, *_ in _STREAMS:
+    for key in ("in", "out", "err"):
         name = job.text(key)
-        paths[key] = os.path.join(cwd, name) if name and name != os.devnull else ""
+        paths[key] = _within(cwd, name) if name and name != os.devnull else ""
     if job.relays_streams:
         paths |= {key: f"{scratch}/{name}" for key, name in job.transfers.stream_names.items()}
         if job.sandboxed and job.transfers.stdin:
@@ -103,9 +110,8 @@ def spawn(command: Command, cwd: str, paths: dict[str, str], afresh: bool, stdin
     try:
         enter(cwd)
         for key, flags, code, name in _STREAMS:
-            streams.append(
-                _open(paths[key], flags | (os.O_TRUNC if afresh and key != "in" else 0), code, name)
-            )
+            truncating = os.O_TRUNC if afresh and key != "in" else 0
+            streams.append(_open(paths[key], flags | truncating, code, name) if paths[key] else NULL)
         return command.spawn(redirections(streams if stdin is None else [stdin, *streams[1:]]))
     except (OSError, ValueError) as error:
         program = command.argv[0]
@@ -114,13 +120,12 @@ def spawn(command: Command, cwd: str, paths: dict[str, str], afresh: bool, stdin
         ) from None
     finally:
         os.chdir("/")
-        for descriptor in set(streams) - {NULL}:
-            os.close(descriptor)
+        for descriptor in streams:
+            if descriptor != NULL:
+                os.close(descriptor)
 
 
 def _open(path: str, flags: int, code: HoldCode, stream: str) -> int:
-    if not path:
-        return NULL
     try:
         # A named pipe with nobody at its other end must not hang the starter.
         descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)

@@ -15,10 +15,12 @@ from typing import NoReturn
 
 import msgspec
 
+from roost.runtime.processes import signal_each
 from roost.starter import account, tree
 from roost.starter.service import serve_starter
 from roost.starter.wakeup import Wakeup
-from roost.wire.starter import REQUEST_BYTES, Fork
+from roost.wire.frames import FrameReader
+from roost.wire.starter import REQUEST_BYTES, Fork, ToStarter
 
 _SWEEP_SECONDS = 0.02
 # A service manager's SIGTERM is for the master, which ends jobs in order. Unlike SIG_IGN, a handler does not
@@ -33,9 +35,12 @@ def serve_template(folder: Path) -> None:
     _reset_signals()
     tree.adopt_orphans()
     wakeup = Wakeup()
+    # msgspec studies each type once, and it takes longer than a job's start does.
+    FrameReader(ToStarter)
     # A collection would write to every page that starters could share.
     gc.freeze()
-    starters: set[int] = set()
+    # Each with whether it is another account's.
+    starters: dict[int, bool] = {}
     sources = [wakeup.fileno, requests.fileno()]
     sweeping = False
     while len(sources) > 1 or starters or sweeping:
@@ -44,7 +49,7 @@ def serve_template(folder: Path) -> None:
             wakeup.clear()
         if _reap(starters) or sweeping:
             strays = tree.descendants(sparing=starters)
-            tree.signal_each(strays, signal.SIGKILL)
+            signal_each(strays, signal.SIGKILL)
             sweeping = bool(strays)
         if requests.fileno() in ready:
             data, descriptors, _, _ = socket.recv_fds(requests, REQUEST_BYTES, 1)
@@ -66,7 +71,7 @@ def serve_template(folder: Path) -> None:
                         requests.close()
                         wakeup.close()
                         _become_starter(connection, folder, request)
-                    starters.add(pid)
+                    starters[pid] = bool(request.account)
 
 
 def _reset_signals() -> None:
@@ -79,13 +84,18 @@ def _reset_signals() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
-def _reap(starters: set[int]) -> bool:
+def _reap(starters: dict[int, bool]) -> bool:
     """Whether any child ended badly."""
     badly = False
     try:
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            starters.discard(ended[0])
-            badly |= ended[1] != 0
+        while (changed := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
+            pid, status = changed
+            if not os.WIFSTOPPED(status):
+                starters.pop(pid, None)
+                badly |= status != 0
+            elif starters.get(pid):
+                # Its owner can signal it while it spawns, and must not escape a limit or a lease by that.
+                os.kill(pid, signal.SIGCONT)
     except ChildProcessError:
         pass
     return badly

@@ -41,7 +41,7 @@ class Transfer:
         self._leave_starter = leave_starter
         self._deadline = time.monotonic() + _QUICK_SECONDS
         self._bytes = 0
-        self._outcome = Outcome(failure=JobError(code, "the file transfer was interrupted").ending)
+        self._outcome: Outcome | None = None
 
     def begin(self, work: Callable[["Transfer"], Outcome]) -> None:
         try:
@@ -68,7 +68,9 @@ class Transfer:
                 report.seek(0)
                 if status == 0:
                     self._outcome = msgspec.msgpack.decode(report.read(), type=Outcome)
-        return self._outcome
+        return self._outcome or Outcome(
+            failure=JobError(self._code, "the file transfer was interrupted").ending
+        )
 
     @property
     def seconds_left(self) -> float:
@@ -86,7 +88,11 @@ class Transfer:
             return
         try:
             self._report = os.memfd_create("outcome")
-            self.child = os.fork()
+            try:
+                self.child = os.fork()
+            except OSError:
+                os.close(self._report)
+                raise
         except OSError as error:
             raise JobError(self._code, "cannot start the file transfer", error) from None
         if self.child:

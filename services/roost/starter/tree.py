@@ -3,13 +3,11 @@
 import ctypes
 import os
 import signal
-from collections.abc import Collection, Iterable
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Collection
+
+from roost.runtime.processes import Process, read_process, signal_each
 
 _PR_SET_CHILD_SUBREAPER = 36
-_TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
-_PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
 _WHOLE = (b"RssAnon:", b"RssShmem:", b"VmSwap:")
 _PROPORTIONAL = (b"Pss_Anon:", b"Pss_Shmem:", b"SwapPss:")
 _prctl = ctypes.CDLL(None, use_errno=True).prctl
@@ -18,45 +16,9 @@ _prctl = ctypes.CDLL(None, use_errno=True).prctl
 Strangers = set[tuple[int, int]]
 
 
-class Process(NamedTuple):
-    pid: int
-    parent: int
-    state: str
-    # Its own and those of the children that it has waited for.
-    user_seconds: float
-    system_seconds: float
-    resident_kib: int
-    start_ticks: int
-    caught_signals: int
-
-    def catches(self, number: int) -> bool:
-        return bool(self.caught_signals >> (number - 1) & 1)
-
-
 def adopt_orphans() -> None:
     if _prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0))):
         raise OSError(ctypes.get_errno(), "cannot become a child subreaper")
-
-
-def read_process(pid: int) -> Process | None:
-    try:
-        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-            # The fields from the third on; the name before them may hold anything.
-            fields = file.read(4096).rpartition(b") ")[2].split()
-    except OSError:
-        return None
-    if not fields:
-        return None
-    return Process(
-        pid=pid,
-        parent=int(fields[1]),
-        state=fields[0].decode(),
-        user_seconds=(int(fields[11]) + int(fields[13])) / _TICKS_PER_SECOND,
-        system_seconds=(int(fields[12]) + int(fields[14])) / _TICKS_PER_SECOND,
-        resident_kib=int(fields[21]) * _PAGE_KIB,
-        start_ticks=int(fields[19]),
-        caught_signals=int(fields[31]),
-    )
 
 
 def descendants(
@@ -97,13 +59,6 @@ def private_kib(process: Process, proportional: bool) -> int:
         return 0
     except OSError:
         return private_kib(process, False) if proportional else process.resident_kib
-
-
-def signal_each(processes: Iterable[Process], number: int) -> None:
-    for process in processes:
-        # A setuid program may be beyond our reach.
-        with suppress(ProcessLookupError, PermissionError):
-            os.kill(process.pid, number)
 
 
 def continue_all(processes: list[Process]) -> None:

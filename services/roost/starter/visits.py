@@ -9,7 +9,8 @@ import struct
 import termios
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+
+import msgspec
 
 from roost.formats.transfers import cause_of
 from roost.starter.containers import Enclosure
@@ -37,7 +38,7 @@ _ABANDONED_SECONDS = 120.0
 _MAX_SHELLS = 16
 
 
-class Site(NamedTuple):
+class Site(msgspec.Struct, frozen=True, gc=False):
     attempt: int
     enclosure: Enclosure
     streams: dict[str, str]
@@ -184,9 +185,10 @@ class Visits:
     def _watch(self, session: _Session, wanted: bool) -> None:
         for descriptor in session.outputs.values():
             with suppress(KeyError):
-                self._poll.register(descriptor, select.POLLIN) if wanted else self._poll.unregister(
-                    descriptor
-                )
+                if wanted:
+                    self._poll.register(descriptor, select.POLLIN)
+                else:
+                    self._poll.unregister(descriptor)
 
     def _close(self, name: str) -> None:
         """A shell whose terminal has gone gets SIGHUP from the kernel."""

@@ -1,10 +1,11 @@
 import pytest
+from structlog.testing import capture_logs
 
 from roost.classad import Expr
 from roost.formats.settings.machine import CronSettings
 from roost.runtime.inbox import Inbox
 from roost.startd.core.state import Publication
-from roost.startd.cron import Cron
+from roost.startd.cron import MAX_ATTRIBUTES, MAX_TAGS, Cron
 from tests.services.startd.worker import PATIENCE_SECONDS, state_of
 
 
@@ -58,3 +59,21 @@ async def test_a_script_that_fails_without_a_word_withdraws_nothing(scripts, tmp
     script = "echo >> runs; [ $(wc -l < runs) -gt 2 ] && echo Runs = 3"
     await scripts.run(script, period_seconds=0.01, cwd=str(tmp_path))
     assert await scripts.published(1) == [("", Publication([], {"Runs": 3}))]
+
+
+@pytest.mark.parametrize("extra", [0, 1])
+async def test_attributes_past_the_limit_are_left_out(scripts, extra):
+    with capture_logs() as said:
+        await scripts.run(f"seq -f 'A%g = 1' {MAX_ATTRIBUTES + extra}", mode="oneshot")
+        ((_, publication),) = await scripts.published(1)
+    assert list(publication.ad) == [f"A{number + 1}" for number in range(MAX_ATTRIBUTES)]
+    assert [line["cause"] for line in said] == ["it printed more than 1000 attributes"] * extra
+
+
+@pytest.mark.parametrize("extra", [0, 1])
+async def test_ads_past_the_limit_are_left_out_and_the_others_still_change(scripts, extra):
+    with capture_logs() as said:
+        await scripts.run(f"seq -f '- %g' {MAX_TAGS + extra}; echo A = 1; echo - 1", mode="oneshot")
+        *first, last = await scripts.published(MAX_TAGS + 1)
+    assert (len(dict(first)), last) == (MAX_TAGS, ("1", Publication([], {"A": 1})))
+    assert [line["cause"] for line in said] == ["it printed more than 256 differently named ads"] * extra

@@ -2,12 +2,15 @@ from pathlib import Path
 
 import pytest
 
-from roost.startd.core import ads
+from roost.classad import effort
+from roost.classad.limits import STEPS_PER_SECOND
+from roost.startd.core import ads, attempts
 from roost.startd.core import machine as whole
 from roost.startd.core.state import Publication
 from roost.wire.execution import Wish
-from roost.wire.jobs import End, Eviction, Haste, HoldCode, VacateCode
+from roost.wire.jobs import End, Eviction, Haste, HoldCode, Usage, VacateCode
 from roost.wire.machines import Drain, MachineOrders, Movable, Shutdown
+from roost.wire.starter import Progress
 from tests.services.startd.model import Model, job
 
 DESKTOP = Path(__file__).parents[3] / "examples" / "desktop.conf"
@@ -256,3 +259,49 @@ def test_a_shutdown_goes_on_after_a_restart_until_it_is_carried_out():
     assert model.machine.accepting
     model.do(whole.take_orders, MachineOrders(2, shutdown=Shutdown(5, Haste.FAST)))
     assert model.machine.haste is Haste.FAST
+
+
+def costly(proc, **more):
+    return job(proc, Text=f'"{"a" * 999_000}"', Costly="size(Text) + size(Text) > 0", **more)
+
+
+def test_one_owners_costly_attributes_get_a_share_of_each_poll_and_hold_nobody_else_up():
+    model = Model(
+        NUM_CPUS=100,
+        MEMORY=10**5,
+        WANT_SUSPEND=True,
+        SUSPEND=f"TARGET.Costly && {TYPING}",
+        CONTINUE="!TARGET.Costly",
+        account="root",
+    )
+    jobs = [model.start(costly(proc)) for proc in range(60)]
+    plain = model.start(job(60, owner="bob", Costly=True))
+    began = effort()
+    model.wait(1, keyboard_idle_seconds=0)
+    assert model.told(plain).stopped and not model.told(jobs[-1]).stopped
+    model.wait(29)
+    assert all(model.told(start).stopped for start in jobs)
+    assert effort() - began < 4 * STEPS_PER_SECOND
+
+
+def test_a_costly_job_that_start_and_retirement_read_waits_its_turn():
+    model = Model(
+        NUM_CPUS=100, MEMORY=10**5, START="TARGET.Costly", MAXJOBRETIREMENTTIME="TARGET.Costly * 999"
+    )
+    refusals = [model.refusal(costly(proc)) for proc in range(60)]
+    assert refusals[0] is None and "share of time" in refusals[-1]
+    model.wish(first := job(0), 1, eviction=Eviction(Haste.SOFT, "asked to", VacateCode.USER))
+    assert not model.told(first).eviction
+    model.now = model.machine.due
+    model.do(whole.meet_deadlines)
+    assert model.told(first).eviction
+
+
+@pytest.mark.parametrize("text", ["", "use POLICY : Hold_If_Disk_Exceeded"])
+def test_a_disk_request_is_a_limit_only_by_policy(tmp_path, text):
+    model = configured(tmp_path, text)
+    start = model.start(job(0, resources={"Disk": 100}))
+    model.do(attempts.hear, Progress(start.attempt, usage=Usage(1.0, memory_kib=1, disk_kib=101)))
+    model.do(whole.poll, model.readings)
+    eviction = model.told(start).eviction
+    assert (eviction and (eviction.hold, eviction.subcode)) == ((True, 104) if text else None)

@@ -74,6 +74,12 @@ async def test_one_starter_serves_job_after_job(worker):
     assert {path.name.partition(".")[0] for path in worker.files()} == set(parents)
 
 
+async def test_the_first_job_finds_a_starter_waiting(worker):
+    await worker.boot()
+    (name,) = await until(lambda: {path.name.partition(".")[0] for path in worker.files()})
+    assert starter_of(await worker.start(worker.job(0, "sleep 60"))).pid == int(name)
+
+
 async def test_an_ending_is_repeated_until_it_is_acknowledged(worker):
     await worker.boot()
     job = worker.job(0, "true")
@@ -135,7 +141,7 @@ async def test_what_a_dead_starter_leaves_is_killed_before_the_attempt_is_lost(w
     assert (await worker.ending(job)).kind is End.LOST
     assert [state_of(pid) for pid in pids] == [None] * 3
     await worker.acknowledge(job)
-    await until(lambda: not worker.files())
+    await until(lambda: not [path for path in worker.files() if path.name.startswith(f"{starter.pid}.")])
     after = worker.job(1, "true")
     await worker.send(Orders(starts=[after]))
     assert (await worker.ending(after)).exit_code == 0
@@ -208,12 +214,13 @@ async def test_a_fast_stop_leaves_no_process_and_keeps_the_unacknowledged_result
     worker.stop(Haste.FAST)
     assert await worker.exit_code() == 0
     assert (state_of(pid), worker.processes(), len(worker.files())) == (None, [], 1)
+    (logbook,) = worker.files()
     worker.statuses.clear()
     await worker.boot()
     ending = await worker.ending(job)
     assert (ending.kind, ending.code) == (End.EVICTED, VacateCode.SHUTDOWN)
     await worker.acknowledge(job)
-    await until(lambda: not worker.files())
+    await until(lambda: not logbook.exists())
 
 
 async def test_lent_cores_go_back_and_forth_with_one_job_running_at_a_time(worker):
@@ -284,10 +291,31 @@ async def test_an_execute_folder_that_cannot_be_made_is_fatal_and_named(worker):
 async def test_a_job_is_refused_when_no_starter_can_be_made(worker):
     execute = worker.folder / "execute"
     await worker.boot(EXECUTE=execute)
-    execute.rmdir()
+    await worker.start(worker.job(1, "sleep 60"))
+    files = set(worker.files())
+    execute.rename(worker.folder / "moved")
     execute.touch()
     job = worker.job(0, "true")
     await worker.send(Orders(starts=[job]))
     ending = await worker.ending(job)
     assert ending.kind is End.REFUSED and str(execute) in ending.reason
-    await until(lambda: not worker.files())
+    await until(lambda: set(worker.files()) == files)
+
+
+async def test_each_job_of_a_starter_has_its_own_ad_even_for_a_later_startd(worker):
+    await worker.boot()
+    done, script = [], f'grep -h "^[XY] " $_CONDOR_JOB_AD >> seen; [ $0 = last ] || exit; {UNTIL_TOLD}'
+    for proc, ad in enumerate([{"X": 1}, {"X": 2}, {"X": 2.0}, {"Y": 2.0}]):
+        job = worker.job(proc, script, claim=7, GlobalJobId="same", **ad)
+        await worker.send(Orders(acknowledged=done, starts=[job]))
+        await worker.ending(job)
+        done = [job.attempt]
+    job = worker.job(4, script, claim=7, GlobalJobId="same", Y=3.0)
+    job.ad["Arguments"] += " last"
+    await worker.send(Orders(acknowledged=done, starts=[job]))
+    await until(lambda: "3.0" in (worker.folder / "seen").read_text())
+    assert (worker.folder / "seen").read_text() == "X = 1\nX = 2\nX = 2.0\nY = 2.0\nY = 3.0\n"
+    worker.crash()
+    worker.adverts.clear()
+    await worker.boot(STARTD_JOB_ATTRS="Iwd")
+    await until(lambda: any("Iwd" in slot for advert in worker.adverts for slot in advert.slots))

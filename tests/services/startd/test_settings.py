@@ -4,6 +4,7 @@ from roost.classad import Expr
 from roost.formats.config import load_config
 from roost.formats.errors import FormatError
 from roost.formats.settings.machine import read_machine_settings
+from roost.startd.equipment import processor_ad
 
 MACHINE = "NUM_CPUS = 8\nMEMORY = 8192\n"
 PROBE = "STARTD_CRON_JOBLIST = probe\nSTARTD_CRON_PROBE_EXECUTABLE = bin/probe\n"
@@ -119,3 +120,30 @@ def test_a_bad_value_is_named_with_its_line(config, text, words):
         read_machine_settings(config(text))
     assert words in caught.value.cause
     assert caught.value.location.line == (MACHINE + text).count("\n") + 1
+
+
+def test_a_slot_type_may_have_any_amount_of_space(config):
+    text = f"SLOT_TYPE_1 = cpus=2{' ' * 300_000}, ram=1024\nNUM_SLOTS_TYPE_1 = 1"
+    assert read_machine_settings(config(text)).slots[0].resources == {"Cpus": 2, "Memory": 1024}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "NUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = cpus=",
+        "NUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = 1/",
+        PROBE + "STARTD_CRON_PROBE_PERIOD = ",
+        PROBE + "STARTD_CRON_PROBE_PERIOD = 1\nSTARTD_CRON_PROBE_SLOTS = ",
+    ],
+)
+def test_an_endless_number_is_refused(config, text):
+    with pytest.raises(FormatError):
+        read_machine_settings(config(text + "9" * 30_000))
+
+
+def test_the_processor_is_described_as_htcondor_does():
+    flags = "lm cx16 lahf_lm popcnt sse4_1 sse4_2 ssse3 avx"
+    ad = processor_ad(f"cpu family\t: 6\nmodel\t: 42\nmodel name\t: Old\nflags\t: {flags}\n\nmodel\t: 1\n")
+    has = dict.fromkeys(("has_avx", "has_sse4_1", "has_sse4_2", "has_ssse3"), True)
+    assert ad == has | {"Microarch": "x86_64-v2", "CpuFamily": 6, "CpuModelNumber": 42}
+    assert processor_ad("Features\t: fp asimd\n") == {}

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import signal
 import tempfile
 import time
 from contextlib import closing
@@ -77,6 +78,8 @@ def test_a_job_has_its_owners_rights_and_no_more():
             assert rig.run("true", In=str(root / "roots")).code == HoldCode.CANNOT_OPEN_INPUT
             rig.begin("echo $$ > pids; sleep 60")
             rig.pids(1)
+            # As its owner could, with good timing.
+            os.kill(int(rig.hello.name.partition(".")[0]), signal.SIGSTOP)
             rig.send(Call(1, Peek(str(root / "roots"), is_file=True)))
             assert "Permission denied" in rig.receive(lambda said: hasattr(said, "reaction")).reaction.reason
 

@@ -119,3 +119,41 @@ def test_a_job_that_cannot_start_fails_with_htcondors_codes(rig, ad, code, subco
     assert (ending.kind, ending.code, ending.subcode) == (End.FAILED, code, subcode)
     assert words in ending.reason
     assert rig.run("true").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        "chmod 777 .",
+        "chmod 0 .job.ad",
+        "ln .job.ad $_CONDOR_JOB_IWD/saved",
+        "mv .machine.ad other; echo Machine = 1 > .machine.ad",
+        "mkdir -p a/b; touch a/b/c; chmod 0 a/b a .",
+        "ln -s $_CONDOR_JOB_IWD link",
+        'rm -r "$PWD"',
+        # Deeper than Python recurses.
+        "mkdir -p $(yes a/ | head -1100 | tr -d '\\n')",
+    ],
+)
+def test_nothing_that_a_job_does_to_its_scratch_folder_reaches_the_next(rig, harm):
+    look = "cd $_CONDOR_SCRATCH_DIR; stat -c '%n %a' . $(ls -A); stat -c %h .job.ad; cat .machine.ad"
+    as_new = rig.output(look)
+    assert rig.run(f"cd $_CONDOR_SCRATCH_DIR; {harm}").exit_code == 0
+    assert rig.output(look) == as_new
+
+
+def test_a_scratch_folder_that_has_long_been_clean_is_still_cleared(rig):
+    rig.run("sleep 0.05")
+    rig.run("touch $_CONDOR_SCRATCH_DIR/left")
+    assert rig.output("ls $_CONDOR_SCRATCH_DIR") == ""
+
+
+def test_a_pipe_in_the_way_of_the_machines_ad_does_not_hang_the_starter(rig):
+    rig.begin("mkfifo $_CONDOR_MACHINE_AD.new; echo $$ > pids; sleep 60")
+    rig.pids(1)
+    rig.send(Describe({"Draining": True}))
+    assert rig.settle(stopped=True).stopped
+
+
+def test_an_ad_that_no_system_call_takes_holds_the_job(rig):
+    assert rig.run(Cmd="a\0b", ShouldTransferFiles="IF_NEEDED").code == HoldCode.CANNOT_START

@@ -115,8 +115,9 @@ _ATTRIBUTE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _SLOT_TYPE = re.compile(r"(?:\w+\.)?NUM_SLOTS_TYPE_(\d{1,9})")
 _RESOURCE = re.compile(r"(?:\w+\.)?MACHINE_RESOURCE_(?!NAMES$|INVENTORY_)(\w+)", re.IGNORECASE)
 _STANDARD_RESOURCES = {"c": "Cpus", "m": "Memory", "r": "Memory", "d": "Disk", "s": "Swap", "v": "Swap"}
-_AMOUNT = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:(%)|/\s*([1-9]\d*)|([kmgt])i?b?)?", re.IGNORECASE)
-_PERIOD = re.compile(r"(\d+\.?\d*|\.\d+)\s*([smh]?)", re.IGNORECASE)
+_NUMBER = r"(\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})"
+_AMOUNT = re.compile(_NUMBER + r"\s*(?:(%)|/\s*([1-9]\d{0,20})|([kmgt])i?b?)?", re.IGNORECASE)
+_PERIOD = re.compile(_NUMBER + r"\s*([smh]?)", re.IGNORECASE)
 _CRON_MODES: dict[str, CronMode] = {
     "periodic": "periodic",
     "waitforexit": "waitforexit",
@@ -128,6 +129,7 @@ def read_machine_settings(config: Config) -> MachineSettings:
     """FormatError, with the place of the setting, if a value is bad or the slots do not fit the machine."""
     ad: dict[str, Attribute] = {name: config.get(setting) or "" for name, setting in _FACTS.items()}
     ad |= {name: config.integer(setting) or 0 for name, setting in _NUMERIC_FACTS.items()}
+    ad["CondorVersion"] = f"$CondorVersion: {config.get('CONDOR_VERSION')} Roost $"
     ad |= {name: value for name, value in _POLICY.items() if value is not None and name != "SLOT_WEIGHT"}
     shared = _listed(config, "STARTD_ATTRS") + _listed(config, "STARTD_EXPRS")
     ad |= _expressions(config, "", shared)
@@ -293,7 +295,7 @@ def _asks(config: Config, setting: str, totals: dict[str, int]) -> dict[str, int
     custom = {name.lower(): name for name in totals}
     named: dict[str, int | Fraction | None] = {}
     rest = None
-    for item in re.split(r"[,\n]|\s+(?=\w+\s*=)", config.get(setting) or ""):
+    for item in re.split(r"[,\n]|\s(?=\w+\s*=)", config.get(setting) or ""):
         word, equals, text = (part.strip() for part in item.rpartition("="))
         name = custom.get(word.lower()) or _STANDARD_RESOURCES.get(word[:1].lower())
         try:
@@ -371,7 +373,7 @@ def _cron(config: Config, name: str) -> CronSettings:
     period = _PERIOD.fullmatch(text("PERIOD") or "0")
     if period is None or (mode == "periodic" and not float(period[1])):
         raise bad("PERIOD", "must be a time such as 30s, 5m or 1h")
-    if not all(word.isdecimal() for word in config.words(base + "SLOTS")):
+    if not all(word.isdecimal() and len(word) < 10 for word in config.words(base + "SLOTS")):
         raise bad("SLOTS", "must list slot numbers")
     part = "ARGS"
     try:

@@ -2,6 +2,7 @@
 
 from itertools import count
 
+from roost.classad import effort
 from roost.startd.core import ads
 from roost.startd.core.state import Claim, Machine, Phase, Slot
 from roost.wire.execution import ClaimTerms, Start
@@ -78,14 +79,17 @@ def _unwelcome(machine: Machine, slot: Slot, start: Start, claim: Claim | None, 
         return "is in use by its owner"
     if machine.folded_ad["start"] is True and not slot.settings.ad and not machine.published:
         return None
+    owner, cluster, began = start.claim.owner, start.attempt.cluster, effort()
+    if machine.pacer.must_wait(owner, now, cluster):
+        return f"does not take this job now: the expressions of {owner}'s jobs have had their share of time"
     # As the negotiator saw it, but for the State by which policies tell a claim's later jobs from its first.
     free = ads.unclaimed(slot.resources, [other for other in machine.claims_on(slot) if other is not claim])
     own = ads.slot_ad(machine, slot, free)
     if claim:
         own |= {"State": "Claimed", "EnteredCurrentState": int(claim.began)}
-    if ads.Judge(machine, own, start.ad, now).holds("Start"):
-        return None
-    return "does not take this job now: START is not true"
+    welcome = ads.Judge(machine, own, start.ad, now).holds("Start")
+    machine.pacer.charge(owner, began, now, cluster)
+    return None if welcome else "does not take this job now: START is not true"
 
 
 def _chosen_gpus(terms: ClaimTerms) -> list[str]:

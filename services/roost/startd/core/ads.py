@@ -22,6 +22,7 @@ _ABILITIES: Attributes = {
     "HasMPI": True,
     "HasReconnect": True,
 }
+_NO_GPUS = dict.fromkeys(("GPUs", "TotalGPUs", "TotalSlotGPUs", "DetectedGPUs"), 0)
 _LOADS = {"loadavg", "condorloadavg", "totalloadavg", "totalcondorloadavg"}
 _CHANGING = _LOADS | {"keyboardidle", "consoleidle", "clockday", "clockmin", "mycurrenttime", "jobstarts"}
 _POLICY = ("want_suspend", "suspend", "continue", "preempt", "want_vacate", "kill", "maxjobretirementtime")
@@ -72,6 +73,7 @@ def refresh(machine: Machine, now: float) -> None:
     ad: Attributes = {
         **_ABILITIES,
         **machine.equipment_ad,
+        **({} if "GPUs" in machine.totals else _NO_GPUS),
         **{f"Total{name}": amount for name, amount in machine.totals.items()},
         "MachineResources": " ".join(machine.totals),
         "TotalSlots": len(machine.slots),

@@ -16,6 +16,8 @@ from roost.wire.starter import Lease, Progress, Run
 REMEMBERED_ATTEMPTS = 4096
 # A rate over a shorter time is mostly the noise of the kernel's ticks.
 _SHORTEST_RATE_SECONDS = 0.2
+# Waking the bus and the schedd costs more than a trivial job does, so such jobs are reported together.
+GATHER_SECONDS = 0.01
 _GIVEN_UP = Eviction(Haste.FAST, "the schedd has given this attempt up", VacateCode.LOST)
 
 
@@ -144,6 +146,25 @@ def adopt(machine: Machine, run: Run | None, progress: Progress, now: float) -> 
         hold_cores(machine, attempt)
 
 
+def seconds_young(machine: Machine, now: float) -> float:
+    """For how much longer the attempt that began last may be taken to be about to end."""
+    newest = next(reversed(machine.attempts.values()), None)
+    return _youth_left(newest.began, now) if newest and not newest.progress.launch else 0.0
+
+
+def seconds_to_report(machine: Machine, now: float) -> float:
+    """Only the results of very short jobs wait, and only for others that may be as short."""
+    seconds = seconds_young(machine, now)
+    for attempt_id in machine.unreported if seconds else ():
+        result = machine.results.get(attempt_id)
+        seconds = min(seconds, _youth_left(result.began, now) if result and not result.revision else 0.0)
+    return seconds
+
+
+def _youth_left(began: float, now: float) -> float:
+    return began + GATHER_SECONDS - now if 0 <= now - began < GATHER_SECONDS else 0.0
+
+
 def report(machine: Machine) -> Report | None:
     """What has changed since the last one."""
     if not machine.unreported:
@@ -171,7 +192,7 @@ def _statuses(machine: Machine, ids: Iterable[AttemptId]) -> list[AttemptStatus]
             by_machine = bool(told and told.machine_suspended and progress.stopped)
             stopped = progress.stopped if told else attempt.wish.stopped
         else:
-            (progress, revision), stopped, by_machine = machine.results[attempt_id], False, False
+            (progress, revision, _), stopped, by_machine = machine.results[attempt_id], False, False
         statuses.append(
             AttemptStatus(
                 attempt_id,

@@ -3,8 +3,7 @@
 from roost.startd.core.state import Attempt, Machine
 from roost.wire.jobs import Eviction, Haste, HoldCode
 from roost.wire.leases import lease_seconds
-
-_MEMORY_SUBCODE = 102
+from roost.wire.starter import MEMORY_SUBCODE
 
 
 def lease_end(machine: Machine, attempt: Attempt) -> float | None:
@@ -38,7 +37,7 @@ def crowding(machine: Machine, attempt: Attempt) -> Eviction | None:
         f"{attempt.claim.terms.resources['Memory']:,} MB that it was given, and {machine.name} has no more "
         f"of its {total_mb:,} MB to spare; set request_memory"
     )
-    return Eviction(Haste.FAST, reason, HoldCode.OUT_OF_RESOURCES, _MEMORY_SUBCODE, hold=True)
+    return Eviction(Haste.FAST, reason, HoldCode.OUT_OF_RESOURCES, MEMORY_SUBCODE, hold=True)
 
 
 def _excess_kib(attempt: Attempt) -> int:

@@ -120,7 +120,8 @@ def _apply_policies(machine: Machine, now: float) -> None:
         _judge_slot(machine, slot, slot.name in busy, now)
     if machine.folded_ad["isowner"] != all(slot.is_owner for slot in machine.slots.values()):
         ads.refresh(machine, now)
-    for attempt in list(machine.attempts.values()):
+    # Those that had to wait come first.
+    for attempt in sorted(machine.attempts.values(), key=lambda attempt: attempt.judged_at):
         apply_policy(machine, attempt, now)
     share_cores(machine, now)
     _plan_deadlines(machine, now)

@@ -1,7 +1,9 @@
 """The machine's policy: when a job is suspended, when it must leave, and how long it gets to do so."""
 
 import math
+from collections.abc import Callable
 
+from roost.classad import effort
 from roost.startd.core import ads
 from roost.startd.core.admission import closure
 from roost.startd.core.state import Attempt, Machine
@@ -9,6 +11,7 @@ from roost.startd.core.steering import steer
 from roost.wire.jobs import Eviction, Haste, HoldCode, VacateCode
 
 _LOCAL_VACATE_SECONDS = 600.0
+_PACED_RETRY_SECONDS = 1.0
 # WANT_VACATE and KILL govern these. What a user or the queue asks for always gets its soft signal.
 _FOR_THE_MACHINES_SAKE = frozenset(
     (
@@ -23,25 +26,39 @@ _FOR_THE_MACHINES_SAKE = frozenset(
 
 
 def apply_policy(machine: Machine, attempt: Attempt, now: float) -> None:
-    """One poll: the first of HTCondor's steps that applies."""
-    claim = attempt.claim
-    if attempt.steer and not claim.is_local:
-        judge = ads.judge_claim(machine, claim, now)
-        suspended = attempt.machine_suspended
-        wants_suspend = judge.holds("WANT_SUSPEND")
-        # A job that only its owner or the scheduler has stopped is in nobody's way, and keeps its work.
-        consults_preempt = suspended or not (wants_suspend or attempt.steer.stopped)
-        if attempt.eviction:
-            if attempt.eviction.code in _FOR_THE_MACHINES_SAKE and judge.holds("KILL"):
-                attempt.vacate_seconds = 0.0
-        elif consults_preempt and not attempt.retirement and judge.holds("PREEMPT"):
-            reason = f"the PREEMPT policy of {claim.name} is true"
-            attempt.retirement = Eviction(Haste.GRACEFUL, reason, VacateCode.MACHINE_POLICY)
-        elif judge.holds("CONTINUE") if suspended else wants_suspend and judge.holds("SUSPEND"):
-            attempt.machine_suspended = not suspended
-            # Policies time the machine's own suspension, whatever else has stopped the job.
-            claim.phase.activity_since = now
+    if attempt.steer and not attempt.claim.is_local:
+        _paced(machine, attempt, now, lambda judge: _take_step(attempt, judge, now))
     reconsider(machine, attempt, now)
+
+
+def _paced(machine: Machine, attempt: Attempt, now: float, decide: Callable[[ads.Judge], None]) -> bool:
+    """False if its owner's expressions have had their share of our time, so that it must be left for now."""
+    owner, cluster, began = attempt.claim.terms.owner, attempt.id.cluster, effort()
+    if machine.pacer.must_wait(owner, now, cluster):
+        return False
+    attempt.judged_at = now
+    decide(ads.judge_claim(machine, attempt.claim, now))
+    machine.pacer.charge(owner, began, now, cluster)
+    return True
+
+
+def _take_step(attempt: Attempt, judge: ads.Judge, now: float) -> None:
+    """One poll: the first of HTCondor's steps that applies."""
+    assert attempt.steer is not None
+    claim, suspended = attempt.claim, attempt.machine_suspended
+    wants_suspend = judge.holds("WANT_SUSPEND")
+    # A job that only its owner or the scheduler has stopped is in nobody's way, and keeps its work.
+    consults_preempt = suspended or not (wants_suspend or attempt.steer.stopped)
+    if attempt.eviction:
+        if attempt.eviction.code in _FOR_THE_MACHINES_SAKE and judge.holds("KILL"):
+            attempt.vacate_seconds = 0.0
+    elif consults_preempt and not attempt.retirement and judge.holds("PREEMPT"):
+        reason = f"the PREEMPT policy of {claim.name} is true"
+        attempt.retirement = Eviction(Haste.GRACEFUL, reason, VacateCode.MACHINE_POLICY)
+    elif judge.holds("CONTINUE") if suspended else wants_suspend and judge.holds("SUSPEND"):
+        attempt.machine_suspended = not suspended
+        # Policies time the machine's own suspension, whatever else has stopped the job.
+        claim.phase.activity_since = now
 
 
 def reconsider(machine: Machine, attempt: Attempt, now: float) -> None:
@@ -81,8 +98,12 @@ def _retire(machine: Machine, attempt: Attempt, eviction: Eviction, now: float) 
         eviction.haste is Haste.GRACEFUL and machine.haste is Haste.PEACEFUL
     ):
         attempt.retiring = True
-        return
-    judge = ads.judge_claim(machine, attempt.claim, now)
+    elif not _paced(machine, attempt, now, lambda judge: _time_leaving(attempt, eviction, judge, now)):
+        attempt.retiring, attempt.retires_at = True, now + _PACED_RETRY_SECONDS
+    machine.due = min(machine.due, attempt.retires_at)
+
+
+def _time_leaving(attempt: Attempt, eviction: Eviction, judge: ads.Judge, now: float) -> None:
     local = attempt.claim.is_local
     promised = 0.0 if local or attempt.steer is None else judge.seconds("MaxJobRetirementTime") or 0.0
     if (shorter := judge.job_seconds("MaxJobRetirementTime")) is not None:
@@ -101,7 +122,6 @@ def _retire(machine: Machine, attempt: Attempt, eviction: Eviction, now: float) 
         attempt.retiring = True
         if not attempt.progress.stopped:
             attempt.retires_at = now + wait
-            machine.due = min(machine.due, attempt.retires_at)
         return
     if eviction is attempt.retirement and judge.holds("WANT_HOLD"):
         reason, subcode = judge.value("WANT_HOLD_REASON"), judge.value("WANT_HOLD_SUBCODE")

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from roost.classad import Pacer
 from roost.formats.settings.machine import MachineSettings, SlotSettings
 from roost.wire.execution import ClaimTerms, Start, Wish
 from roost.wire.jobs import LOCAL_SLOT, AttemptId, Attributes, Eviction, Haste, Resources
@@ -143,6 +144,8 @@ class Attempt:
     vacate_seconds: float = 0.0
     cores_in_use: float = 0.0
     shadow_away: bool = False
+    # When the machine's policy was last evaluated for it.
+    judged_at: float = 0.0
 
     @property
     def id(self) -> AttemptId:
@@ -165,6 +168,7 @@ class Result(NamedTuple):
 
     progress: Progress
     revision: int
+    began: float = 0.0
 
 
 class Publication(NamedTuple):
@@ -222,6 +226,8 @@ class Machine:
     # Whether START or RANK can change from poll to poll, and whether any policy reads CanRunElsewhere.
     matches_on_readings: bool = False
     asks_if_movable: bool = False
+    # Policies read jobs' attributes, which may be costly.
+    pacer: Pacer = field(default_factory=Pacer)
     instructions: list[Instruction] = field(default_factory=list)
     unreported: dict[AttemptId, None] = field(default_factory=dict)
     offer_due: bool = False

@@ -89,7 +89,7 @@ def finish(machine: Machine, attempt: Attempt, progress: Progress, now: float) -
     del machine.attempts[attempt.id]
     machine.waiting.pop(attempt, None)
     _release_cores(machine, attempt)
-    keep_result(machine, progress, attempt.wish.revision)
+    keep_result(machine, progress, attempt.wish.revision, attempt.began)
     claim = attempt.claim
     claim.attempt = None
     claim.phase.enter("Claimed", "Idle", now)
@@ -98,10 +98,10 @@ def finish(machine: Machine, attempt: Attempt, progress: Progress, now: float) -
     machine.advertise_due = True
 
 
-def keep_result(machine: Machine, progress: Progress, revision: int) -> None:
+def keep_result(machine: Machine, progress: Progress, revision: int, began: float = 0.0) -> None:
     ending = progress.ending
     assert ending is not None
-    machine.results[progress.attempt] = Result(progress, revision)
+    machine.results[progress.attempt] = Result(progress, revision, began)
     machine.unreported[progress.attempt] = None
     machine.offer_due |= ending.kind is End.REFUSED
 
