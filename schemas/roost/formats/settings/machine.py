@@ -12,6 +12,7 @@ from roost.classad import Attribute
 from roost.formats.arguments import split_arguments, split_environment
 from roost.formats.config import Config
 from roost.formats.errors import FormatError, excerpt
+from roost.formats.macros.conditions import LANGUAGE_VERSION
 from roost.formats.settings.gpus import Properties, discover_gpus, gpu_attributes, identify
 from roost.formats.settings.tools import ToolSettings, read_tool_settings
 
@@ -129,7 +130,7 @@ def read_machine_settings(config: Config) -> MachineSettings:
     """FormatError, with the place of the setting, if a value is bad or the slots do not fit the machine."""
     ad: dict[str, Attribute] = {name: config.get(setting) or "" for name, setting in _FACTS.items()}
     ad |= {name: config.integer(setting) or 0 for name, setting in _NUMERIC_FACTS.items()}
-    ad["CondorVersion"] = f"$CondorVersion: {config.get('CONDOR_VERSION')} Roost $"
+    ad["CondorVersion"] = f"$CondorVersion: {'.'.join(map(str, LANGUAGE_VERSION))} Roost $"
     ad |= {name: value for name, value in _POLICY.items() if value is not None and name != "SLOT_WEIGHT"}
     shared = _listed(config, "STARTD_ATTRS") + _listed(config, "STARTD_EXPRS")
     ad |= _expressions(config, "", shared)
