@@ -31,13 +31,13 @@ def _name(text: str) -> str:
     return re.sub(r"\W", "_", text, flags=re.ASCII)
 
 
-def _duration(seconds: float) -> str:
-    whole = int(seconds)
+@lru_cache(maxsize=64)
+def _duration(whole: int) -> str:
     return f"{whole // 86400} {whole // 3600 % 24:02d}:{whole // 60 % 60:02d}:{whole % 60:02d}"
 
 
 def _cpu(usage: Usage) -> str:
-    return f"Usr {_duration(usage.user_seconds)}, Sys {_duration(usage.system_seconds)}"
+    return f"Usr {_duration(int(usage.user_seconds))}, Sys {_duration(int(usage.system_seconds))}"
 
 
 _NO_CPU = _cpu(Usage())
@@ -79,6 +79,8 @@ def _column(heading: str, values: list[int | float | None]) -> list[str]:
     return [cell.rjust(width) for cell in (heading, *cells)]
 
 
+# Jobs that end at a high rate are short, and used much the same.
+@lru_cache(maxsize=256)
 def resource_table(resources: tuple[Resource, ...]) -> str:
     if not resources:
         return ""
