@@ -13,7 +13,7 @@ from roost.client.targets import Ids, OneId, target, targets
 from roost.formats.home import Home
 from roost.wire import queue
 from roost.wire import workflows as wire
-from roost.wire.addresses import DAGMAN, SCHEDD
+from roost.wire.addresses import DAGMAN
 from roost.wire.errors import RefusedError
 from roost.wire.message import Message
 
@@ -142,13 +142,14 @@ async def rerun_dag(pool: "AsyncPool", id: OneId, nodes: str | Iterable[str]) ->
     reply = await _ask(pool, wire.RerunNodes(cluster, names, key), wire.Rerunning)
     if reply.ad is None:
         return Rerun(cluster, reply.nodes)
-    while True:
-        reserved = await pool.session.ask(SCHEDD, queue.ReserveCluster(), queue.ClusterReserved)
-        name = str(reply.ad.get("JobBatchName", "")).replace(f"+{cluster}", f"+{reserved.cluster}")
-        table = AdTable(1, reply.ad | {"JobBatchName": name}, {})
-        request = queue.SubmitJobs(key, reserved.cluster, table, host=pool.session.host)
-        if (accepted := await pool.session.ask(SCHEDD, request, queue.Accepted)).jobs:
-            return Rerun(accepted.cluster, reply.nodes)
+    ad = reply.ad
+
+    def describe(new: int) -> tuple[AdTable, list[str]]:
+        name = str(ad.get("JobBatchName", "")).replace(f"+{cluster}", f"+{new}")
+        return AdTable(1, ad | {"JobBatchName": name}, {}), []
+
+    accepted, _ = await pool.submitter.queue(key, 1, describe)
+    return Rerun(accepted.cluster, reply.nodes)
 
 
 async def _ask(pool: "AsyncPool", request: Message, kind: type[Reply]) -> Reply:
