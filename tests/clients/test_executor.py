@@ -38,6 +38,12 @@ def test_closures_run_as_jobs_in_the_callers_folder(executor, shared, capsys):
         calls.submit(abs, 1)
 
 
+def test_a_function_that_travels_by_name_may_return_one_that_cannot(executor):
+    with executor() as calls:
+        assert calls.submit(eval, "lambda: 7", {}).result()() == 7
+        assert list(calls.map(divmod, [7], [2])) == [(3, 1)]
+
+
 def test_failures_come_back_as_exceptions(executor):
     class Odd(Exception):
         def __init__(self, first, second):

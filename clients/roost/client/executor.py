@@ -130,6 +130,8 @@ class Executor(futures.Executor):
         """Each job makes `chunksize` calls."""
         if chunksize < 1:
             raise ValueError("chunksize must be at least 1")
+        if chunksize == 1:
+            return super().map(fn, *iterables, timeout=timeout)
         rows = zip(*iterables, strict=False)
         chunks = iter(lambda: list(islice(rows, chunksize)), [])
         return chain.from_iterable(
