@@ -2,6 +2,7 @@
 
 import os.path
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 
 from roost.schedd.core.ads import status_of
@@ -18,7 +19,9 @@ from roost.wire.jobs import JobStatus
 from roost.wire.queue import JobCounts, Progress
 
 
-def list_batches(queue: Queue, history: History, request: ListBatches, caller: Address) -> Batches:
+def list_batches(
+    queue: Queue, history: Callable[[], History], request: ListBatches, caller: Address
+) -> Batches:
     by_owner: dict[str, list[Cluster]] = defaultdict(list)
     below: dict[int, list[Cluster]] = defaultdict(list)
     for cluster in queue.clusters.values():
@@ -29,7 +32,7 @@ def list_batches(queue: Queue, history: History, request: ListBatches, caller: A
     found = []
     for number in request.clusters or ():
         with suppress(RefusedError):
-            found.append(queue.clusters.get(number) or history.cluster(number))
+            found.append(queue.clusters.get(number) or history().cluster(number))
     if request.clusters is None:
         found = [cluster for cluster in reversed(queue.clusters.values()) if not cluster.ancestry]
     if request.owner is not None:
@@ -48,7 +51,9 @@ def list_batches(queue: Queue, history: History, request: ListBatches, caller: A
     ]
     sums = {owner: _sum(clusters) for owner, clusters in by_owner.items()}
     owners = {owner: Progress(jobs.idle, jobs.running, jobs.held) for owner, jobs in sums.items()}
-    return Batches(batches, len(found), owners, queue.archived, queue.closed, queue.paused)
+    return Batches(
+        batches, len(found), owners, queue.archived + len(queue.departed_jobs), queue.closed, queue.paused
+    )
 
 
 def count_jobs(books: Books) -> JobCounts:

@@ -41,7 +41,7 @@ class Inquiries:
     def __init__(self, books: Books, history: History) -> None:
         self._books = books
         self._history = history
-        self._tracker = Tracker(books, history)
+        self._tracker = Tracker(books, history, self._current_history)
         self._subscribers = Subscribers(books.queue, history)
         self._watches: dict[int, _Watch] = {}
         self._by_cluster: dict[int, set[int]] = {}
@@ -70,10 +70,10 @@ class Inquiries:
                 case TrackClusters(clusters):
                     tracked.update(clusters)
                 case ListJobs():
-                    page = partial(list_jobs, books.queue, self._history, request, caller, now)
+                    page = partial(list_jobs, books.queue, self._current_history, request, caller, now)
                     replies.append(self._reply(reply_to, page))
                 case ListBatches():
-                    sums = partial(list_batches, books.queue, self._history, request, caller)
+                    sums = partial(list_batches, books.queue, self._current_history, request, caller)
                     replies.append(self._reply(reply_to, sums))
                 case CountJobs():
                     replies.append(Outgoing(reply_to, count_jobs(books)))
@@ -102,6 +102,11 @@ class Inquiries:
             self._watched[watch.caller.name] -= len(watch.request.targets)
             replies.append(self._reply(watch.reply_to, partial(self._progress, watch)))
         return replies + self._subscribers.replies(now)
+
+    def _current_history(self) -> History:
+        if self._books.queue.departed_jobs:
+            self.archive()
+        return self._history
 
     def _progress(self, watch: _Watch) -> Progress:
         if watch.request.until_logged:
@@ -141,8 +146,6 @@ class Inquiries:
     def _reply(self, reply_to: str, compose: Callable[[], Message]) -> Outgoing:
         try:
             with self._history.explaining():
-                if self._books.queue.departed_jobs:
-                    self.archive()
                 return Outgoing(reply_to, compose())
         except RefusedError as refusal:
             return Outgoing(reply_to, Refusal(str(refusal)))

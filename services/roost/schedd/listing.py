@@ -1,6 +1,6 @@
 """Pages of the queue and of history. A page's work is bounded, so no query keeps the schedd from its jobs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from roost.classad import effort
 from roost.schedd.core.ads import JobAd, PublicAd
@@ -23,7 +23,9 @@ _FINISHED_PER_PAGE = 1000
 _Wanted = dict[int, set[int] | None] | None
 
 
-def list_jobs(queue: Queue, history: History, request: ListJobs, caller: Address, now: float) -> JobPage:
+def list_jobs(
+    queue: Queue, history: Callable[[], History], request: ListJobs, caller: Address, now: float
+) -> JobPage:
     page = _Page(request, caller, now)
     targets = request.selection.targets
     if targets is None and type(number := page.constraint.required("clusterid")) is int:
@@ -38,11 +40,11 @@ def list_jobs(queue: Queue, history: History, request: ListJobs, caller: Address
                 )
         return JobPage(page.groups)
     owner = request.owner or page.constraint.required("owner")
-    found = history.newest(
+    found = history().newest(
         targets, request.cursor, _FINISHED_PER_PAGE, owner if isinstance(owner, str) else None
     )
     for examined, (position, job) in enumerate(found, 1):
-        last = page.add(history.cluster(job.cluster), [job], wanted)
+        last = page.add(history().cluster(job.cluster), [job], wanted)
         if last or page.is_full or examined == _FINISHED_PER_PAGE:
             return JobPage(page.groups, position)
     return JobPage(page.groups)

@@ -1,7 +1,7 @@
 """How far some jobs have come, wherever they now are."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from roost.classad import TooCostly, at_most
@@ -26,12 +26,12 @@ _ACTIVE = (Phase.RUNNING, Phase.HOLDING, Phase.REMOVING)
 
 
 class Tracker:
-    """Reads history, which must be up to date whenever a target is not wholly in the queue."""
-
-    def __init__(self, books: Books, history: History) -> None:
+    def __init__(self, books: Books, history: History, current_history: Callable[[], History]) -> None:
+        """`current_history` first moves in the jobs that have left, which most answers can do without."""
         self._books = books
         self._queue = books.queue
         self._history = history
+        self._current_history = current_history
 
     def is_busy(self, target: Target) -> bool:
         """Cheap, and needs no history."""
@@ -96,13 +96,13 @@ class Tracker:
                 kinds.setdefault((job.phase, job.holds, job.stops, line and line.shape), job)
             jobs = list(kinds.values())[: 2 * _MAX_PROBLEMS]
             for outcome in (FAILED, REMOVED, SUCCEEDED):
-                jobs += self._history.examples(target.cluster, outcome, 1)
+                jobs += self._current_history().examples(target.cluster, outcome, 1)
         view = ad_class_for(caller, cluster)
         return Stories([story.tell(self._books, view(cluster, job, self._books.now)) for job in jobs])
 
     def state(self, number: int) -> ClusterState | None:
         """For a cluster that belongs to a workflow."""
-        cluster = self._queue.departed_clusters.get(number) or self._cluster(number)
+        cluster = self._cluster(number)
         if not cluster.ancestry:
             return None
         finished = sum(cluster.counts[phase] for phase in FINISHED) == cluster.size
@@ -131,11 +131,14 @@ class Tracker:
         return policy.will_be_released(JobAd(cluster, job, self._books.now), self._books.settings)
 
     def _cluster(self, number: int) -> Cluster:
-        return self._queue.clusters.get(number) or self._history.cluster(number)
+        queue = self._queue
+        return (
+            queue.clusters.get(number) or queue.departed_clusters.get(number) or self._history.cluster(number)
+        )
 
     def _job(self, number: int, proc: int) -> Job:
         cluster = self._queue.clusters.get(number)
-        job = (cluster and cluster.job(proc)) or self._history.job(number, proc)
+        job = (cluster and cluster.job(proc)) or self._current_history().job(number, proc)
         if not job:
             raise RefusedError(f"there is no job {number}.{proc}")
         return job
@@ -165,7 +168,7 @@ class Tracker:
         else:
             jobs = list(cluster.jobs.values())
             for outcome in (FAILED, REMOVED):
-                jobs += self._history.examples(target.cluster, outcome, _MAX_PROBLEMS)
+                jobs += self._current_history().examples(target.cluster, outcome, _MAX_PROBLEMS)
         for job in jobs:
             if job.holds or job.failed or job.phase is Phase.REMOVED:
                 yield JobAd(cluster, job, self._books.now)

@@ -28,6 +28,7 @@ _READ_OF_EACH_JOB = (
     *("LeaveJobInQueue", "ConcurrencyLimits", "Pausable"),
     *("NiceUser", "JobUniverse", "RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs"),
 )
+_NAMES = {name.lower(): name for name in _READ_OF_EACH_JOB}
 
 
 def sample_of(count: int) -> range:
@@ -42,12 +43,11 @@ def check_cost(sample: Sequence[JobAd], count: int, edited: Attribute = 0) -> No
         raise RefusedError(f"a job may have at most {MAX_ATTRIBUTES:,} attributes")
     allowed = (_STEPS_PER_REQUEST // count + MAX_STEPS_PER_JOB) * len(sample)
     costs = {"the new value": _weight(edited) * len(sample)}
-    name = ""
+    present, name = {*sample[0].cluster.spellings, *map(str.lower, sample[0].job.edits or ())}, ""
     try:
         with at_most(STEPS_PER_SECOND):
-            for name in _READ_OF_EACH_JOB:
-                if sample[0].lookup(key := name.lower()) is not None or key in sample[0].cluster.columns:
-                    costs[name] = _cost(name, sample)
+            for name in [name for key, name in _NAMES.items() if key in present]:
+                costs[name] = _cost(name, sample)
     except TooCostly:
         costs[name] = allowed + 1
     if len(sample) > 1 and not sample[0].cluster.parallel:

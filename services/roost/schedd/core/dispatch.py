@@ -106,6 +106,8 @@ class Dispatcher:
             elif not usable or now >= claim.idle_until:
                 self._claims.close(claim)
                 self._books.orders.to[claim.terms.machine].released.append(claim.terms.id)
+            elif claim.terms.id in self._claims.changed:
+                self._claims.mark(claim)  # it stays idle, and others may be waiting
 
     def start_workflows(self) -> None:
         books = self._books
@@ -254,7 +256,7 @@ class Dispatcher:
         if not reusable:
             claim.reusable_until = 0.0
         self._claims.idle[claim.terms.id] = claim
-        self._claims.mark(claim, urgent=linger_seconds > 0)
+        self._claims.mark(claim, urgent=False)
 
     def _reconcile(self, machine: str, inventory: Report) -> None:
         """Says again whatever the machine turns out not to know."""

@@ -65,7 +65,7 @@ def has_logged_submission(queue: Queue, cluster: Cluster) -> bool:
 
 def submitted(ad: JobAd) -> eventlog.LogEvent:
     notes, node = ad.text("SubmitEventNotes"), ad.text("DAGNodeName")
-    return eventlog.Submitted(*_head(ad), _address(ad.cluster.host), notes, node)
+    return eventlog.Submitted(*_head(ad), _address(ad.cluster.submit_host or ad.cluster.host), notes, node)
 
 
 def executing(ad: JobAd) -> eventlog.LogEvent:
