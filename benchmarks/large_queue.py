@@ -6,53 +6,19 @@ Beside each time are the schedd's CPU time, and the longest that another client 
 """
 
 import argparse
-import multiprocessing
 import os
 import subprocess
-import time
 from pathlib import Path
 from statistics import median
 
-from temporary import ROOST, cpu_seconds, daemon, roost, temporary_pool, timed, until
-
-from roost.client import Pool
+from stopwatch import Stopwatch
+from temporary import ROOST, daemon, roost, temporary_pool, timed
 
 TRANSFORM = """JOB_TRANSFORM_NAMES = tag
 JOB_TRANSFORM_tag @=end
   EVALSET Tag strcat(Owner, "-", Arguments)
 @end
 """
-
-
-def bystander(home, longest):
-    with Pool(home) as pool:
-        while True:
-            waited = timed(pool.switch_queue)
-            longest.value = max(longest.value, waited)
-            time.sleep(0.02)
-
-
-class Stopwatch:
-    def __init__(self, pool):
-        self.schedd = daemon(pool, "schedd")
-        context = multiprocessing.get_context("spawn")
-        self.longest = context.Value("d", 0.0, lock=False)
-        self.process = context.Process(target=bystander, args=(pool.home.root, self.longest), daemon=True)
-
-    def __enter__(self):
-        self.process.start()
-        until(lambda: self.longest.value)
-        return self
-
-    def __exit__(self, *_):
-        self.process.kill()
-
-    def __call__(self, name, work, *arguments):
-        self.longest.value, cpu = 0.0, cpu_seconds(self.schedd)
-        seconds = timed(work, *arguments)
-        time.sleep(0.1)
-        cpu = cpu_seconds(self.schedd) - cpu
-        print(f"{name:<34}{seconds:6.2f} s   schedd {cpu:5.2f} s   stall {self.longest.value * 1000:4.0f} ms")
 
 
 def sweep(pool, jobs, **commands):

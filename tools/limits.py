@@ -75,8 +75,7 @@ the service's time | they wait their turn |
 | One user's requests, past {turnstile.FREE_STEPS} steps at a time | the same share | the next ones wait |
 
 The first is judged from a sample of the jobs when they arrive. An expression that turns costly only later is
-bound by the others. A machine's policy is
-not paced: at each poll it may spend one whole evaluation for each of its expressions and running jobs.
+bound by the others. A [machine's policy](machines.md) is paced in the same way.
 
 ## Macros
 

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from subprocess import CompletedProcess
 from typing import TYPE_CHECKING, Any, Self
@@ -25,6 +26,7 @@ from roost.client.handles import AsyncJob
 from roost.client.master import Master, Say
 from roost.client.session import Session
 from roost.client.submitter import Submitter
+from roost.client.tally import Tally
 from roost.client.targets import Ids, OneId, selection, target, targets
 from roost.formats.home import Home
 from roost.wire import queue, sharing
@@ -237,7 +239,7 @@ class AsyncPool(JobControl, Administration):
 
     async def progress(self, ids: Ids) -> Progress:
         """How many of these jobs are in each state."""
-        return await self.session.ask(SCHEDD, queue.WatchJobs(targets(ids), 0), Progress)
+        return await Tally(targets(ids), partial(self.session.ask, SCHEDD, kind=Progress)).update(0)
 
     async def wait(
         self, ids: Ids, *, timeout: float | None = None, on_progress: Callable[[Progress], None] | None = None
@@ -246,13 +248,13 @@ class AsyncPool(JobControl, Administration):
 
         After `timeout` seconds it returns all the same, with `settled` false.
         """
-        chosen = targets(ids)
+        tally = Tally(targets(ids), self._watch)
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         step, progress = _PROGRESS_SECONDS if on_progress else _WATCH_SECONDS, Progress()
         while True:
             seconds = max(0.0, min(step, deadline - time.monotonic()))
             try:
-                progress = await self._watch(queue.WatchJobs(chosen, seconds))
+                progress = await tally.update(seconds)
             except UnreachableError as error:
                 progress = replace(progress, obstacles=[f"Waiting for the pool: {error}"])
                 await asyncio.sleep(min(seconds, _PROGRESS_SECONDS))

@@ -11,6 +11,8 @@ from roost.wire.message import Message, Record
 MAX_ID = 2**31 - 1
 # In one request.
 MAX_TARGETS, MAX_NAMES = 250_000, 5000
+# In one Progress.
+MAX_PROBLEMS = 5
 Id = Annotated[int, msgspec.Meta(ge=0, le=MAX_ID)]
 Reason = Annotated[str, msgspec.Meta(max_length=1000)]
 

@@ -58,15 +58,18 @@ def list_batches(
 
 def count_jobs(books: Books) -> JobCounts:
     owners: dict[str, Counter[int]] = defaultdict(Counter)
-    for cluster in books.queue.clusters.values():
-        if _is_counted(cluster):
-            counts = owners[cluster.owner]
-            live = {phase: cluster.counts[phase] for phase in Phase if phase not in FINISHED}
-            for phase, count in live.items():
-                counts[STATUS_OF[phase]] += count * (cluster.table.count // cluster.size)
-            counts[JobStatus.IDLE] -= cluster.dormant_idle
-            if sum(live.values()) < len(cluster.jobs):
-                counts.update(status_of(job) for job in cluster.jobs.values() if job.phase in FINISHED)
+    alike: dict[tuple[str, int], list[Cluster]] = defaultdict(list)
+    for cluster in filter(_is_counted, books.queue.clusters.values()):
+        alike[cluster.owner, cluster.table.count if cluster.parallel else 1].append(cluster)
+    for (owner, rows), clusters in alike.items():
+        phases, counts = _phases(clusters), owners[owner]
+        live = {phase: phases[phase] for phase in Phase if phase not in FINISHED}
+        for phase, count in live.items():
+            counts[STATUS_OF[phase]] += count * rows
+        counts[JobStatus.IDLE] -= sum(cluster.dormant_idle for cluster in clusters)
+        if sum(live.values()) < sum(len(cluster.jobs) for cluster in clusters):
+            mixed = (c for c in clusters if c.counts[Phase.COMPLETED] or c.counts[Phase.REMOVED])
+            counts.update(status_of(job) for c in mixed for job in c.jobs.values() if job.phase in FINISHED)
     for claim in books.claims.by_id.values():
         if claim.job and not claim.node and status_of(claim.job) is JobStatus.SUSPENDED:
             cluster = books.queue.clusters[claim.job.cluster]
@@ -80,9 +83,12 @@ def _is_counted(cluster: Cluster) -> bool:
     return not cluster.is_workflow and not cluster.has("dagscript")
 
 
+def _phases(clusters: list[Cluster]) -> list[int]:
+    return [sum(column) for column in zip([0] * len(Phase), *(c.counts for c in clusters), strict=True)]
+
+
 def _sum(clusters: list[Cluster]) -> Progress:
-    phases = [sum(column) for column in zip([0] * len(Phase), *(c.counts for c in clusters), strict=True)]
-    return Progress(**named_counts(phases, sum(cluster.failed for cluster in clusters)))  # type: ignore[arg-type]
+    return Progress(**named_counts(_phases(clusters), sum(cluster.failed for cluster in clusters)))  # type: ignore[arg-type]
 
 
 def _name(cluster: Cluster) -> str:

@@ -14,10 +14,9 @@ from roost.schedd.core.state import Cluster, Job
 from roost.schedd.history import FAILED, REMOVED, SUCCEEDED, History
 from roost.wire.addresses import Address
 from roost.wire.errors import RefusedError
-from roost.wire.queue import Problem, Progress, Stories, Target
+from roost.wire.queue import MAX_PROBLEMS, Problem, Progress, Stories, Target
 from roost.wire.tracking import ClusterState
 
-_MAX_PROBLEMS = 5
 # Verdicts are looked up for this many of a cluster's jobs, and for its last.
 _SAMPLED_JOBS = 1000
 # Held jobs whose policies take more than this to look through are waited for.
@@ -63,10 +62,11 @@ class Tracker:
             Target(c, p) for c, procs in wanted.items() for p in ([None] if procs is None else sorted(procs))
         ]
         counts: Counter[str] = Counter()
+        own = []
         for target in targets:
             counts.update(self._counts(target))
+            own += [target] if may_control(caller, self._cluster(target.cluster)) else []
         settled = not any(map(self.is_busy, targets))
-        own = [target for target in targets if may_control(caller, self._cluster(target.cluster))]
         obstacles = [verdict for target in own for verdict in self._verdicts(target) if verdict]
         if counts["idle"] and (obstacle := story.queue_obstacle(self._books)):
             obstacles.append(obstacle)
@@ -80,8 +80,8 @@ class Tracker:
             failed=counts["failed"],
             removed=counts["removed"],
             settled=settled,
-            obstacles=list(dict.fromkeys(obstacles))[:_MAX_PROBLEMS],
-            problems=[Problem(ad.job.id, story.outcome(ad)) for ad in islice(ads, _MAX_PROBLEMS)],
+            obstacles=list(dict.fromkeys(obstacles))[:MAX_PROBLEMS],
+            problems=[Problem(ad.job.id, story.outcome(ad)) for ad in islice(ads, MAX_PROBLEMS)],
         )
 
     def stories(self, target: Target, caller: Address) -> Stories:
@@ -94,7 +94,7 @@ class Tracker:
             for job in cluster.jobs.values():
                 line = self._books.waiting.line_of(job.id)
                 kinds.setdefault((job.phase, job.holds, job.stops, line and line.shape), job)
-            jobs = list(kinds.values())[: 2 * _MAX_PROBLEMS]
+            jobs = list(kinds.values())[: 2 * MAX_PROBLEMS]
             for outcome in (FAILED, REMOVED, SUCCEEDED):
                 jobs += self._current_history().examples(target.cluster, outcome, 1)
         view = ad_class_for(caller, cluster)
@@ -167,8 +167,8 @@ class Tracker:
             jobs = [self._job(target.cluster, target.proc)]
         else:
             jobs = list(cluster.jobs.values())
-            for outcome in (FAILED, REMOVED):
-                jobs += self._current_history().examples(target.cluster, outcome, _MAX_PROBLEMS)
+            for outcome in (FAILED, REMOVED) if cluster.failed or cluster.counts[Phase.REMOVED] else ():
+                jobs += self._current_history().examples(target.cluster, outcome, MAX_PROBLEMS)
         for job in jobs:
             if job.holds or job.failed or job.phase is Phase.REMOVED:
                 yield JobAd(cluster, job, self._books.now)

@@ -3,9 +3,10 @@
 import pytest
 
 from roost.classad import Expr, is_true, parse
+from roost.schedd.batches import count_jobs
 from roost.schedd.core.ads import JobAd, PublicAd
 from roost.schedd.core.policy import value_of
-from roost.schedd.core.tasks import SLICE
+from roost.schedd.core.tasks import CLUSTERS_PER_SLICE, SLICE
 from roost.schedd.listing import list_jobs
 from roost.wire import queue as wire
 from roost.wire.addresses import SCHEDD, Address, Role
@@ -141,3 +142,17 @@ def test_jobs_in_different_states_are_told_apart(constraint):
     )
     assert 0 < len(expected) < 30
     assert [group.common | row for group in page.groups for row in group.rows] == expected
+
+
+def test_an_order_to_many_clusters_goes_in_slices_and_is_counted():
+    world, clusters = World(), CLUSTERS_PER_SLICE + 10
+    for _ in range(clusters):
+        world.submit(Seconds=1e6)
+    world.submit(2, JobUniverse=11, MinHosts=9)
+    world.run(1)
+    assert count_jobs(world.schedd.books).owners == {"sim": {1: clusters - 2, 2: 4}}
+    world.schedd.handle(Envelope(ADMIN, wire.HoldJobs(wire.Selection())), world.now)
+    assert sum(bool(job.holds) for job in world.schedd.queue.jobs()) == CLUSTERS_PER_SLICE
+    world.ask(SCHEDD, wire.SwitchQueue())
+    world.run(1)
+    assert count_jobs(world.schedd.books).owners == {"sim": {5: clusters + 2}} and len(world.starts) == 4

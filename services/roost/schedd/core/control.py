@@ -15,7 +15,7 @@ from roost.schedd.core.costs import check_cost, sample_of
 from roost.schedd.core.lifecycle import FINISHED, Phase
 from roost.schedd.core.selection import Constraint, is_queued, may_control, named_jobs, select
 from roost.schedd.core.state import SCHEDULER, SYSTEM, USER, Cluster, Hold, Job, Queue, Stop, workflow_source
-from roost.schedd.core.tasks import SLICE
+from roost.schedd.core.tasks import CLUSTERS_PER_SLICE, SLICE
 from roost.schedd.core.vetting import ACCOUNTING_KEYS, check_accounting
 from roost.wire import queue as wire
 from roost.wire.addresses import Address, Role
@@ -44,22 +44,22 @@ def control(
     """
     queue, constraint, targets = books.queue, Constraint(request.selection), request.selection.targets
     missing = [target for target in targets or () if not is_queued(queue, target)]
-    jobs, size = named_jobs(queue, request.selection), SLICE
+    jobs, at_once = named_jobs(queue, request.selection), False
     if isinstance(request, wire.EditJobs):
         _check_name(request.name, books.settings, caller)
         # It may be refused for any job, and then must have changed none.
-        size = len(jobs) + 1 if request.name.lower() in ACCOUNTING_KEYS else size
-    elif isinstance(request, wire.HoldJobs | wire.RemoveJobs) and len(jobs) > size:
+        at_once = request.name.lower() in ACCOUNTING_KEYS
+    elif isinstance(request, wire.HoldJobs | wire.RemoveJobs) and len(jobs) > CLUSTERS_PER_SLICE:
         # Or the jobs of a later slice would start in the room that the first had left.
         jobs.sort(
             key=lambda job: job.attempt is not None and job.attempt.runs[0].claim.machine != DAGMAN_MACHINE
         )
     changed, running, named, skipped = 0, [], [], Counter[str]()
-    for start in range(0, len(jobs), size):
-        if start:
+    for index, some in enumerate([jobs] if at_once else _slices(jobs)):
+        if index:
             yield
         chosen: list[Job] = []
-        for cluster, run in select(queue, jobs[start : start + size], constraint, caller, books.now):
+        for cluster, run in select(queue, some, constraint, caller, books.now):
             if may_control(caller, cluster):
                 chosen += _eligible(books, request, caller, cluster, run, skipped)
                 named += [job for job in run if job.attempt]
@@ -74,6 +74,15 @@ def control(
         named += [job for job in below if not roots.isdisjoint(queue.clusters[job.cluster].ancestry)]
         running += _on_machines(queue, [job for job in named if job.attempt])
     return wire.Controlled(changed, dict(skipped), missing), running
+
+
+def _slices(jobs: list[Job]) -> Iterator[list[Job]]:
+    start = 0
+    while some := jobs[start : start + SLICE]:
+        if len({job.cluster for job in some}) > CLUSTERS_PER_SLICE:
+            del some[CLUSTERS_PER_SLICE:]
+        start += len(some)
+        yield some
 
 
 def _eligible(

@@ -44,7 +44,7 @@ from roost.wire.tracking import (
 )
 from roost.wire.transfer import AskAttempt
 
-_CLUSTERS_PER_SLICE = 200
+_SUBMISSIONS_PER_SLICE = 200
 
 
 class Archive(Protocol):
@@ -274,7 +274,7 @@ class Schedd:
                 reply = Refusal(str(refusal))
             assert isinstance(reply, wire.Accepted | Refusal)
             replies.append(reply)
-            if len(replies) % _CLUSTERS_PER_SLICE == 0:
+            if len(replies) % _SUBMISSIONS_PER_SLICE == 0:
                 yield
         return EachAnswered(replies)
 

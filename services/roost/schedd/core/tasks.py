@@ -9,8 +9,8 @@ from roost.wire.bus import Outgoing
 from roost.wire.errors import RefusedError
 from roost.wire.message import Message, Refusal
 
-# How many jobs are dealt with in one turn.
-SLICE = 2000
+# How many jobs are dealt with in one turn, and of how many clusters.
+SLICE, CLUSTERS_PER_SLICE = 2000, 500
 # A slice of jobs with costly expressions ends early.
 SLICE_STEPS = 200_000
 
