@@ -5,6 +5,7 @@ ROOST_SEEDS=10000 pytest tests/simulation/test_faults.py runs more of them; ROOS
 
 import os
 from collections import Counter
+from contextlib import closing
 from functools import partial
 
 import msgspec
@@ -31,7 +32,7 @@ from tests.simulation.workers import WorkerDaemon
 from tests.simulation.world import as_stored, configuration, mutate
 
 FIRST_SEED = int(os.environ.get("ROOST_FIRST_SEED", 0))
-SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("ROOST_SEEDS", 8)))
+SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("ROOST_SEEDS", 10)))
 LEASE = 60
 DAG = "".join(f"JOB {name} job.sub\n" for name in "ABCD") + "PARENT A CHILD B C\nPARENT B C CHILD D\n"
 PARENTS = {"A": "", "B": "A", "C": "A", "D": "BC"}
@@ -247,23 +248,54 @@ class Trial:
         assert not self.schedd.core.books.claims.by_id and not self.negotiator.core.pool.claims
         assert not any(worker.machine.claims or worker.starters for worker in self.workers)
 
-
-def run_trial(seed, folder):
-    (folder := folder / str(seed)).mkdir()
-    trial = Trial(seed, folder)
-    try:
-        trial.run()
-    finally:
-        trial.schedd.history.close()
-        for daemon in (trial.schedd, trial.negotiator, trial.dagman):
+    def close(self):
+        self.schedd.history.close()
+        for daemon in (self.schedd, self.negotiator, self.dagman):
             daemon.close()
 
 
-# In 97 and 155 a job is suspended before its process has begun, and its machine is then drained. In 1834 and
-# 2352 dagman's clock is set back.
-@pytest.mark.parametrize("seed", sorted({*SEEDS, 97, 155, 1834, 2352}))
+def run_trial(seed, folder):
+    (folder := folder / str(seed)).mkdir()
+    with closing(Trial(seed, folder)) as trial:
+        trial.run()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_the_guarantees_hold_under_faults(seed, tmp_path):
     run_trial(seed, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "victim", [SCHEDD, NEGOTIATOR, DAGMAN, Address(Role.STARTD, "node0")], ids=lambda a: a.role
+)
+def test_a_clock_set_back_by_a_day_delays_nothing_for_long(victim, tmp_path):
+    with closing(Trial(0, tmp_path)) as trial:
+        network, daemon = trial.network, trial.network.daemons[victim]
+        for _ in range(12):
+            trial.submit()
+            for seconds in (0.01, 0.2):
+                network.run(seconds)
+                daemon.skew -= 86400
+        network.daemons[shadow_of(ADMIN.name, "")].crash(1)
+        assert trial.dags and network.run(3000, lambda: not trial.schedd.state.clusters)
+        network.run(30)
+        trial.check_the_end()
+
+
+def test_a_job_suspended_before_it_began_does_not_begin_after_a_drain(tmp_path):
+    with closing(Trial(0, tmp_path)) as trial:
+        network, names = trial.network, [worker.address.name for worker in trial.workers]
+        for worker in trial.workers:
+            worker.cut(2)
+        job = trial.until_answered(partial(network.submit, ADMIN, "key", trial.table(1), None))
+        selection = wire.Selection([wire.Target(job.cluster)])
+        network.run(1)
+        assert trial.ask(SCHEDD, wire.SuspendJobs(selection)).changed
+        assert any(worker.starters for worker in trial.workers)
+        assert not trial.ask(NEGOTIATOR, DrainMachines(names)).silent
+        trial.ask(SCHEDD, wire.ContinueJobs(selection))
+        network.run(30)
+        assert not trial.starts
 
 
 MUTATIONS = {

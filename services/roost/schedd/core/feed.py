@@ -43,7 +43,7 @@ class Feed:
             self._dispatching = dispatching
             self._mark_all_demand()
         urgent = waiting.grown or claims.urgent or self._answered != self._told_answered
-        if not urgent and ((due := self.due_at()) is None or now < due):
+        if not urgent and ((due := self.due_at()) is None or self._sent_at <= now < due):
             return None
         update = None
         dropped = waiting.drop_unused()
