@@ -1,6 +1,7 @@
 """roost user and roost worker"""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 
 from roost.cli.connection import with_pool
 from roost.cli.options import parser_for, seconds
@@ -21,12 +22,11 @@ _AFTER_REMOVAL = {
 def user_command(arguments: list[str]) -> int:
     about = _ACTIONS.format("in one home. NAME is the Unix account that their jobs run under")
     parser = parser_for("user", about, "add alice", "add ops --admin", "remove alice", "list")
-    parser.add_argument(
-        "--admin", action="store_true", help="may control every job, the machines and the pool"
-    )
-    options = _parse(parser, arguments)
-    if options.action != "add":
-        return _list_or_remove("user", options)
+    switch = "--admin", "may control every job, the machines and the pool"
+    return _run("user", _parse(parser, switch, arguments), _add_user)
+
+
+def _add_user(options: Namespace) -> int:
     lifetime = options.expires or membership.TOKEN_SECONDS
     token = with_pool(
         lambda pool: membership.add_user(pool, options.name, admin=options.admin, lifetime=lifetime)
@@ -37,12 +37,11 @@ def user_command(arguments: list[str]) -> int:
 def worker_command(arguments: list[str]) -> int:
     about = _ACTIONS.format("on the machine")
     parser = parser_for("worker", about, "add node7", "add cloud --reusable > token", "remove node7", "list")
-    parser.add_argument(
-        "--reusable", action="store_true", help="a token for a fleet: each machine joins under its own name"
-    )
-    options = _parse(parser, arguments)
-    if options.action != "add":
-        return _list_or_remove("worker", options)
+    switch = "--reusable", "a token for a fleet: each machine joins under its own name"
+    return _run("worker", _parse(parser, switch, arguments), _add_worker)
+
+
+def _add_worker(options: Namespace) -> int:
     lifetime = options.expires or (None if options.reusable else membership.TOKEN_SECONDS)
     token = with_pool(
         lambda pool: membership.add_worker(pool, options.name, reusable=options.reusable, lifetime=lifetime)
@@ -53,7 +52,8 @@ def worker_command(arguments: list[str]) -> int:
     return _print_token(options, token, f"Run `roost join` with this token on {options.name}. It works once")
 
 
-def _parse(parser: ArgumentParser, arguments: list[str]) -> Namespace:
+def _parse(parser: ArgumentParser, switch: tuple[str, str], arguments: list[str]) -> Namespace:
+    parser.add_argument(switch[0], action="store_true", help=switch[1])
     parser.add_argument("action", choices=("add", "remove", "list"))
     parser.add_argument("name", nargs="?", metavar="NAME")
     parser.add_argument(
@@ -79,7 +79,9 @@ def _print_token(options: Namespace, token: str, use: str) -> int:
     return 0
 
 
-def _list_or_remove(kind: Kind, options: Namespace) -> int:
+def _run(kind: Kind, options: Namespace, add: Callable[[Namespace], int]) -> int:
+    if options.action == "add":
+        return add(options)
     if options.action == "remove":
         with_pool(lambda pool: membership.remove_member(pool, kind, options.name))
         if options.json:
