@@ -79,6 +79,9 @@ def submit_dag_command(arguments: list[str]) -> int:
     warn([warning.replace("--force", "-force") for warning in warnings])
     if "no_submit" not in line:
         with_pool(lambda pool: refuse_if_running(pool, dag), start=True)
+    if "force" in line:
+        # Scripts take the end of a job in this log for the end of the DAG.
+        Path(f"{first}.dagman.log").unlink(missing_ok=True)
     # It holds the DAG's environment.
     with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(text)

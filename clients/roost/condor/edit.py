@@ -7,6 +7,7 @@ from roost.cli.connection import with_pool
 from roost.cli.output import tell
 from roost.client.pool import AsyncPool
 from roost.condor.ads import rows
+from roost.condor.aliases import as_kept
 from roost.condor.flags import THIS_POOL, CommandLine
 from roost.condor.selecting import is_id, selected
 from roost.formats.errors import excerpt
@@ -35,7 +36,7 @@ def qedit_command(arguments: list[str]) -> int:
 
     async def edit(pool: AsyncPool) -> None:
         for name, value in edits:
-            result = await pool.edit(ids, name, value, constraint=constraint)
+            result = await pool.edit(ids, *as_kept(name, value), constraint=constraint)
             if not result.changed:
                 raise RefusedError(f'Failed to set attribute "{name}": {_cause(result)}')
             print(f'Set attribute "{name}" for {result.changed} matching jobs.')

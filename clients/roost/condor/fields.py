@@ -41,7 +41,7 @@ class Field:
         return None if read.opaque else {*read.my, *read.bare}
 
     def column(self, page: Sequence[Ad]) -> list[str]:
-        """A cell is empty where the value does not suit the conversion. Names are in lower case."""
+        """A cell is blank where the value does not suit the conversion. Names are in lower case."""
         if not self._key:
             return list(map(self._cell, page))
         # Most ads share their value with many others, and a literal's cell depends on nothing else.
@@ -60,7 +60,7 @@ class Field:
 
     def _cell(self, ad: Ad) -> str:
         text = self._converted(ad) if self._letter else ""
-        return "" if text is None else f"{self._before}{text}{self._after}"
+        return f"%{self._flags}s" % "" if text is None else f"{self._before}{text}{self._after}"
 
     def _converted(self, ad: Ad) -> str | None:
         letter = self._letter
@@ -84,6 +84,8 @@ class Field:
             text = date(value) if letter == "Y" else f"{elapsed(int(value)):>12}"
         elif letter == "c":
             text = chr(int(value) % 128)
+        elif letter in "ouxX" and value < 0:
+            return f"%{self._flags}{letter}" % (int(value) % 2**32)
         else:
             return f"%{self._flags}{letter}" % (value if letter in "fFeEgG" else int(value))
         return f"%{self._flags}s" % text if self._flags else text

@@ -9,6 +9,7 @@ from roost.cli.output import plain
 from roost.client.pool import AsyncPool
 from roost.client.targets import target
 from roost.condor.ads import Ad, Row, rows
+from roost.condor.aliases import scan
 from roost.condor.flags import THIS_POOL, CommandLine
 from roost.condor.printers import FORMS, Printer, printer_for, wide
 from roost.condor.selecting import all_of, checked, having_id, is_id, listed, selected
@@ -61,9 +62,7 @@ async def finished(
     """Newest first, up to the job that `since` names or describes, whether or not that one is selected."""
     constraint = all_of([listed(ids), constraint])
     if since is None:
-        async for page in pool.scan(
-            ids, constraint=constraint, attributes=attributes, finished=True, limit=limit
-        ):
+        async for page in scan(pool, ids, attributes, constraint=constraint, finished=True, limit=limit):
             yield page
         return
     (stop,) = checked([having_id(target(since)) if is_id(since) else since])
@@ -71,7 +70,7 @@ async def finished(
     read = references(Expr(stop))
     names = None if attributes is None or read.opaque else [*attributes, *read.my, *read.bare]
     either = f"({stop}) =?= true || {wanted}"
-    async for page in pool.scan(constraint=either, attributes=names, finished=True, limit=limit):
+    async for page in scan(pool, None, names, constraint=either, finished=True, limit=limit):
         before = list(takewhile(lambda job: not is_true(evaluate(stop, job)), rows(page)))
         yield page[: len(before)]
         if len(before) < len(page):

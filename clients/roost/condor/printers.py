@@ -28,7 +28,7 @@ from roost.condor.tables import print_lines, table
 from roost.wire.errors import RefusedError
 
 FORMS = {
-    "l|ong": "print whole ads",
+    "l|ong:": "print whole ads; :json as -json does",
     "js|on": "print them as a JSON array",
     "jsonl": "print them as JSON, one to a line",
     "at|tributes A,B": "with these three, only those attributes",
@@ -55,12 +55,18 @@ class Printer:
 def printer_for(line: CommandLine) -> Printer | None:
     """None if the command is to print its own table."""
     names = " ".join(line.values("attributes")).replace(",", " ").split() or None
-    as_json = line.choice("json", "jsonl")
-    columns = [flag for flag in line.given if flag.name in ("af", "format")]
-    if columns:
-        if as_json or names or "long" in line:
-            raise RefusedError("-af and -format cannot be used with -long, -json or -attributes")
-        return _Columns(columns)
+    forms = {flag.modifiers for flag in line.given if flag.name == "long"}
+    if unknown := forms - {"", "long", "json"}:
+        raise RefusedError(f"-long:{min(unknown)} is not supported by Roost")
+    as_json = line.choice("json", "jsonl") or "json" in forms
+    if columns := [flag for flag in line.given if flag.name in ("af", "format")]:
+        if not (as_json or forms):
+            return _Columns(columns)
+        # They only choose the attributes then.
+        texts = [text for flag in columns for text in flag.values[flag.name == "format" :]]
+        read = sorted({name for text in texts for name in Field(text, "").reads() or ()})
+        spelt = {name.lower(): name for name in [*read, *texts, "ClusterId", "ProcId"]}
+        names = [*(names or ()), *(spelt[key] for key in [*read, "clusterid", "procid"])]
     if as_json:
         return _Json(names, as_json == "jsonl")
     if names and "long" not in line:

@@ -8,6 +8,7 @@ from roost.cli.connection import with_pool
 from roost.client.pool import AsyncPool
 from roost.condor import views
 from roost.condor.ads import Row, rows
+from roost.condor.aliases import scan
 from roost.condor.flags import THIS_POOL, CommandLine, host_name
 from roost.condor.printers import FORMS, printer_for, wide
 from roost.condor.selecting import all_of, counts_by_owner, listed, owned_by, selected
@@ -57,9 +58,7 @@ def q_command(arguments: list[str]) -> int:
         own = owned_by(user) if user and login.role is not Role.ADMIN else None
         constraint = all_of([own, listed(ids), asked, state and _FILTERS[state]])
         if printer:
-            async for page in pool.scan(
-                ids, constraint=constraint, attributes=printer.attributes, limit=limit
-            ):
+            async for page in scan(pool, ids, printer.attributes, constraint=constraint, limit=limit):
                 printer.add(page)
             printer.close()
             return

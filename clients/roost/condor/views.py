@@ -13,7 +13,7 @@ from roost.wire.jobs import JobStatus, Universe
 
 COUNTED = ("jobstatus", "isworkflow")
 _NAMED = (*COUNTED, "clusterid", "procid", "owner")
-_UNIVERSES = {universe.value: universe.name.lower() for universe in Universe} | {10: "java"}
+_UNIVERSES = {universe.value: universe.name.title() for universe in Universe} | {10: "Java"}
 
 
 class View(NamedTuple):
@@ -90,7 +90,7 @@ def by_job(state: str | None, clock: str | None, nested: bool) -> View:
             _number(">CPUS", "requestcpus"),
             _number(">MEMORY", "requestmemory"),
             _number(">STARTS", "numshadowstarts"),
-            _text("LAST_HOST", "lastremotehost"),
+            _Column("LAST_HOST", ("lastremotehost",), lambda job: job.text("lastremotehost") or "undefined"),
         ],
     }[state]
 
@@ -182,11 +182,10 @@ def _batch_row(name: str, clusters: dict[int, list[Row]], whole: bool) -> list[s
         late = head.lookup("jobmaterializelimit") or head.lookup("jobmaterializemaxidle")
         gone = (members[-1].whole("procid") + 1 if late else size) - len(members)
         done, total = done + (gone if whole else 0), total + size
-    running = states[JobStatus.RUNNING] + states[JobStatus.SUSPENDED]
     counts = (
         done + states[JobStatus.COMPLETED],
-        running,
-        states[JobStatus.IDLE],
+        states[JobStatus.RUNNING],
+        states[JobStatus.IDLE] + states[JobStatus.SUSPENDED],
         states[JobStatus.HELD],
         total,
     )

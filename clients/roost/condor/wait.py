@@ -9,8 +9,9 @@ from roost.condor.logreader import LogReader
 from roost.formats.eventlog import Aborted, Executing, Submitted, Terminated
 
 _FLAGS = {
-    "wait SECONDS": "give up after so long",
+    "wait SECONDS": "give up after so long; with 0, succeed at the end of the log",
     "num N": "wait only until so many jobs have ended",
+    "all|events": "go on to the end of the log, or for as long as -wait says",
     "status,d|ebug": "print each job's start and end",
     "echo": "print each event",
     "log FILE": "the log",
@@ -32,12 +33,17 @@ def wait_command(arguments: list[str]) -> int:
         tell(f"Couldn't open {words[0]}: {error.strerror}")
         return 1
     seconds = line.number("wait")
-    deadline = math.inf if seconds is None else time.monotonic() + seconds
+    if seconds is None and line.choice("allevents", "num") != "allevents":
+        deadline: float | None = math.inf
+    else:
+        deadline = time.monotonic() + seconds if seconds else None
     return _follow(reader, tuple(map(int, parts)), deadline, line)
 
 
-def _follow(reader: LogReader, wanted: tuple[int, ...], deadline: float, line: CommandLine) -> int:
-    enough, echo, status = line.number("num", 1), "echo" in line, "status" in line
+def _follow(reader: LogReader, wanted: tuple[int, ...], deadline: float | None, line: CommandLine) -> int:
+    """With no deadline it stops at the end of the log."""
+    enough = math.inf if "allevents" in line else line.number("num", 1)
+    echo, status = "echo" in line, "status" in line
     waiting: set[tuple[int, int, int]] = set()
     ended = 0
     while True:
@@ -62,6 +68,8 @@ def _follow(reader: LogReader, wanted: tuple[int, ...], deadline: float, line: C
                     return 0
         if not (waiting or enough):
             print("All jobs done.")
+            return 0
+        if deadline is None:
             return 0
         print(end="", flush=True)
         if not reader.wait(deadline):

@@ -106,7 +106,7 @@ def test_analysis_finds_the_clause_that_no_machine_meets(sh):
     out = sh(f"condor_q -better {cluster}")
     assert re.findall(r"^\[\d+\] +0  (.*)", out, re.M) == ["TARGET.Memory >= RequestMemory"]
     assert "1 are rejected by your job's requirements" in out
-    assert re.search(rf"{cluster}\.0 +{USER} +vanilla +1 1024000", sh("condor_q -idle"))
+    assert re.search(rf"{cluster}\.0 +{USER} +Vanilla +1 1024000", sh("condor_q -idle"))
 
 
 def test_machines_and_their_jobs_are_listed(sh):
@@ -182,6 +182,8 @@ def test_a_dag_leaves_its_side_files_and_a_hold_spares_its_nodes(sh):
         "nodes.log",
     }
     assert "already exists" in sh.fails("condor_submit_dag w.dag")
+    sh("condor_submit_dag -force -no_submit w.dag")
+    assert not (pool.work / "w.dag.dagman.log").exists()
 
 
 def test_a_dags_submit_file_can_be_submitted_later(sh):
@@ -199,6 +201,16 @@ def test_a_dags_submit_file_can_be_submitted_later(sh):
     assert [(sh.pool.work / f"env.dag.lib.{stream}").read_text() for stream in ("out", "err")] == ["", ""]
     assert " All jobs Completed!\n" in (sh.pool.work / "env.dag.dagman.out").read_text()
     assert (sh.pool.work / "env.dag.nodes.log").read_text().count("DAG Node: A") == 1
+
+
+def test_args_and_the_servers_time_can_be_asked_for_and_args_can_be_edited(sh):
+    job = sh.submit("executable = /bin/echo\narguments = a b\noutput = args.out\nhold = true")
+    assert sh(f"condor_q {job} -af Args 'ServerTime >= QDate'") == "a b true\n"
+    assert sh(f"condor_q {job} -af Args Arguments") == "undefined a b\n"
+    sh(f"""condor_qedit {job} Args "\\"it's new\\"" """)
+    sh(f"condor_release {job}")
+    assert sh.pool.sdk.wait(job).ok and (sh.pool.work / "args.out").read_text() == "it's new\n"
+    assert sh(f"condor_history {job} -l -attributes Args").startswith('Args = "')
 
 
 def test_a_user_sees_their_own_jobs_and_little_of_anyone_elses(two_users):

@@ -59,9 +59,13 @@ def printed(capsys, *arguments, pages=(ADS,)):
         (["-af:T", "N * 3601"], "  0+03:00:03\n  0+01:00:01\n"),
         (["--autoformat", "L"], 'undefined\n{ 1,"x",undefined }\n'),
         (["-format", "%s, ", "N", "-format", "%s", "R", "-format", r"\n", "True"], "3, 2.5\n1, \n"),
-        (["-f", "%03d%%", "R", "-f", "%d", "Owner", "-f", "%6.2f|", "N"], "002%  3.00|  1.00|"),
+        (["-f", "%03d%%", "R", "-f", "%d", "Owner", "-f", "%6.2f|", "N"], "002%  3.00|     1.00|"),
         (["-format", r"%-5v|\n", "Owner"], 'ana  |\nb "c"|\n'),
         (["-l", "-attributes", "Twice,N"], "N = 3\nTwice = n * 2\n\nN = 1\n\n"),
+        (["-f", "%-3d|", "Twice", "-f", "%x;", "N - 2"], "6  |1;   ffffffff;"),
+        (["-af", "N", "-attributes", "R"], "3\n1\n"),
+        (["-long", "-af", "N"], "ClusterId = 7\nN = 3\nProcId = 0\n\nClusterId = 7\nN = 1\nProcId = 11\n\n"),
+        (["-long:json", "-at", "N"], '[\n{\n  "N": 3\n}\n,\n{\n  "N": 1\n}\n]\n'),
         (["-jsonl", "-at", "Twice L"], '{"Twice": "\\/Expr(n * 2)\\/"}\n{"L": [1, "x", null]}\n'),
     ],
 )
@@ -156,7 +160,8 @@ def test_waiting_counts_the_jobs_of_a_log(condor, tmp_path):
     (tmp_path / "log").write_text("".join(map(eventlog.format_event, events)))
     assert condor("wait", "log", "3.1") == (0, "All jobs done.\n", "")
     assert condor("wait", "-num", 1, "log")[0] == 0
-    assert condor("wait", "-wait", 0, "-status", "log", 3) == (
+    assert condor("wait", "-wait", 0, "log") == condor("wait", "-allevents", "log", "3.1") == (0, "", "")
+    assert condor("wait", "-wait", 1, "-status", "log", 3) == (
         1,
         "3.0.0 submitted\n3.1.0 submitted\n3.1.0 aborted\nTime expired.\n",
         "",

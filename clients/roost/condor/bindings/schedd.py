@@ -13,6 +13,7 @@ from roost.client.pool import AsyncPool
 from roost.client.targets import targets
 from roost.condor.actions import Action, Outcome, act, outcomes
 from roost.condor.ads import Ad, only
+from roost.condor.aliases import as_kept, scan
 from roost.condor.bindings.classad2 import ClassAd, ExprTree
 from roost.condor.bindings.submit import Items, Submit
 from roost.condor.daemons import schedd_ads, submitter_ads
@@ -110,7 +111,7 @@ class Schedd:
 
         async def query(pool: AsyncPool) -> list[ClassAd]:
             wanted = all_of([listed(None), _text(constraint)])
-            pages = pool.scan(constraint=wanted, attributes=names, limit=None if limit < 0 else limit)
+            pages = scan(pool, None, names, constraint=wanted, limit=None if limit < 0 else limit)
             return [_projected(ad, names) async for page in pages for ad in page]
 
         ads = _call(query)
@@ -144,7 +145,7 @@ class Schedd:
 
         async def edit(pool: AsyncPool) -> int:
             ids, constraint = _selection(job_spec)
-            return (await pool.edit(ids, attr, parse(str(value)), constraint=constraint)).changed
+            return (await pool.edit(ids, *as_kept(attr, parse(str(value))), constraint=constraint)).changed
 
         return _call(edit)
 
