@@ -1,4 +1,4 @@
-"""The negotiator's CPU time on a very large pool: filling it from empty, and then single changes.
+"""The negotiator's CPU time on a very large pool: filling it from empty, single changes, and preempting.
 
     ./run python benchmarks/negotiation.py [--machines 10000] [--jobs 1000000] [--shapes 1000] [--users 200]
 
@@ -138,13 +138,31 @@ def main():
         pair.negotiate()
         return pair.spent + pair.settle()
 
-    for name, change in (
-        ("a second passes", second_passes),
-        ("a job leaves", job_leaves),
-        ("a new shape", job_arrives),
-    ):
+    def report(name, change):
         times = [change() * 1000 for _ in range(25)]
         print(f"One change, {name}: median {median(times):.1f} ms, worst {max(times):.0f} ms")
+
+    report("a second passes", second_passes)
+    report("a job leaves", job_leaves)
+    report("a new shape", job_arrives)
+
+    def job_preempts():
+        pair.submit(f"user{random.randrange(options.users)}", 1, shape(random) | {"priority": 1})
+        return pair.settle()
+
+    def paused():
+        return sum(len(slot.paused) for slot in pair.negotiator.pool.slots)
+
+    pair.negotiator.reconfigure(MatchSettings(preempt_by=["jobprio", "fairshare"]), pair.now)
+    pair.negotiate()
+    spent, before = pair.settle(), paused()
+    print(f"With preemption: the queue is taken afresh, and {before:,} jobs are paused, in {spent:.2f} s")
+    pair.submit("newcomer", 500, {"executable": "/bin/true", "should_transfer_files": "yes"})
+    spent = pair.settle()
+    print(f"  a new user's 500 jobs: {paused() - before} are paused in {spent:.2f} s")
+    print(f"  longest turn {pair.longest * 1000:.0f} ms")
+    report("with preemption, an urgent job", job_preempts)
+    report("with preemption, a second passes", second_passes)
 
 
 if __name__ == "__main__":

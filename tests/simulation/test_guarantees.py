@@ -234,7 +234,7 @@ MUTATIONS = {
         'get_args(Ground)) or ["jobprio"]',
     ),
     "6: not strictly worse": ("jobprio", grounds, "case_against", "priority > claim", "priority >= claim"),
-    "6: reversed too soon": ("fairshare", grounds, "_is_owed", "lost_at is not None and", "False and"),
+    "6: reversed too soon": ("fairshare", grounds, "_lost_lately", "lost_at is not None and", "False and"),
     "7: ": (
         "default",
         planning._Pass,

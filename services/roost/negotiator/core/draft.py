@@ -5,16 +5,17 @@ The schedd answers with the truth about every claim that was named, which replac
 
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
 
 from msgspec.structs import replace
 
 from roost.negotiator.core.memory import ShareMoved
-from roost.negotiator.core.model import GPUS, PROPOSED, Claim, Kind, Seat
+from roost.negotiator.core.model import CPUS, GPUS, PROPOSED, Claim, Kind, Seat, Slot
 from roost.negotiator.core.pool import Pool
 from roost.negotiator.core.room import free_devices
 from roost.wire.jobs import JobId
 from roost.wire.placement import ClaimView, Demand, Displacement, Grant, Place, Proposals, Resumption
+
+_SOME_JOB = JobId(0, 0)
 
 
 class Draft:
@@ -44,25 +45,32 @@ class Draft:
 
     def seat(self, kind: Kind, seat: Seat, node: int, priority: int, borrowed: bool) -> Seat:
         """The seat, with the devices that it takes among its needs."""
-        if (fit := seat.fit).devices:
-            devices = dict.fromkeys(free_devices(kind, seat.slot, fit)[: fit.need[GPUS]], 1)
-            seat = Seat(seat.slot, fit._replace(need=fit.need | devices))
-        number = PROPOSED + len(self.proposed)
+        slot, fit = seat
+        if fit.devices:
+            devices = dict.fromkeys(free_devices(kind, slot, fit)[: fit.need[GPUS]], 1)
+            seat = Seat(slot, fit := replace(fit, need=fit.need | devices))
+        number, need, pool = PROPOSED + len(self.proposed), fit.need, self.pool
         self.proposed.append(number)
-        place = seat.slot.machine.name, seat.slot.name, seat.fit.need
         view = ClaimView(
-            number, *place, kind.id, JobId(0, 0), node, priority, self.pool.now, borrowed=borrowed
+            number,
+            slot.machine.name,
+            slot.name,
+            need,
+            kind.id,
+            _SOME_JOB,
+            node,
+            priority,
+            pool.now,
+            borrowed=borrowed,
         )
-        self.pool.put(view)
-        self._undo.append(partial(self.pool.remove, number))
+        pool.book(Claim(view, slot, kind, fit.weight, need.get(CPUS, 0), need), 1)
+        self._undo.append(self._unseat)
         return seat
 
     def grant(self, kind: Kind, seats: list[Seat], borrowed: bool) -> None:
-        slot = seats[0].slot
-        # Whoever waits on this slot must get the cores when the job ends.
-        contested = slot.paused or slot.reservation or any(slot.earmarked.values())
-        worklife = 0.0 if contested or not slot.machine.offer else slot.machine.offer.worklife_seconds
-        places = [Place(seat.slot.machine.name, seat.slot.name, seat.fit.need) for seat in seats]
+        offer = (first := seats[0].slot).machine.offer
+        worklife = offer.worklife_seconds if offer and not first.is_contested() else 0.0
+        places = [Place(slot.machine.name, slot.name, fit.need) for slot, fit in seats]
         self._grants.append(Grant(kind.id, places, worklife, borrowed))
         kind.waiting_since = self.pool.now
 
@@ -98,6 +106,9 @@ class Draft:
     def is_resuming(self, claim: Claim) -> bool:
         return claim.view.id in self._resumptions
 
+    def resumed_on(self) -> list[Slot]:
+        return [self.pool.claims[number].slot for number in self._resumptions]
+
     def depends_on(self, kind: Kind, priority: int) -> None:
         """Others give way for such a job, so the schedd must check that it still waits."""
         self._newcomers[kind.id, priority] += 1
@@ -119,6 +130,9 @@ class Draft:
             if proposals == replace(Proposals(session, number), newcomers=proposals.newcomers)
             else proposals
         )
+
+    def _unseat(self) -> None:
+        self.pool.remove(self.proposed.pop(), gained_room=False)
 
     def _displace(self, claim: Claim, reason: str, code: int) -> None:
         assert claim.view.job

@@ -72,12 +72,12 @@ def _occupants(pool: Pool, kind: Kind, seats: list[Seat]) -> Iterator[str]:
     for slot in list(dict.fromkeys(seat.slot for seat in seats))[:_NAMED]:
         names = {name for seat in seats if seat.slot is slot for name in seat.fit.need}
         need = {n: sum(seat.fit.need.get(n, 0) for seat in seats if seat.slot is slot) for n in sorted(names)}
-        short = [f"{n} {a} and {max(0, slot.free(n))} is free" for n, a in need.items() if a > slot.free(n)]
-        if blockers := _jobs(in_the_way(pool, slot, need)):
+        short = [f"{n} {a} and {max(0, slot.free[n])} is free" for n, a in need.items() if a > slot.free[n]]
+        if blockers := _jobs(in_the_way(slot, need)):
             lack = f"it needs {', '.join(short)}" if short else "the idle cores are only lent"
             yield f"On {slot.machine.name} {lack}: it waits for {blockers}."
         fit = next(seat.fit for seat in seats if seat.slot is slot)
-        if fit.devices and len(free_devices(kind, slot, fit)) < fit.need[GPUS] <= slot.free(GPUS):
+        if fit.devices and len(free_devices(kind, slot, fit)) < fit.need[GPUS] <= slot.free[GPUS]:
             yield f"On {slot.machine.name} the GPUs that meet its require_gpus are taken."
         if slot.reservation and slot.reservation.kind is not kind and (lines := slot.reservation.kind.lines):
             yield f"{slot.machine.name} is reserved for job {lines[max(lines)].oldest}."

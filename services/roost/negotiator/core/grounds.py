@@ -1,17 +1,24 @@
 """On what ground, if any, a waiting job may displace a running one."""
 
-from typing import NamedTuple
+import math
+from typing import NamedTuple, get_args
+
+import msgspec
 
 from roost.classad import Expr, is_true
-from roost.formats.settings.matching import Action, Ground
+from roost.formats.settings.matching import Action, Ground, MatchSettings
 from roost.negotiator.core.matching import Overlay, as_number, judge
-from roost.negotiator.core.model import Claim, Fit, Kind, Request
+from roost.negotiator.core.model import Claim, Fit, Kind, Request, Slot
 from roost.negotiator.core.pool import Pool
-from roost.negotiator.core.shares import is_fairer, rivals
+from roost.negotiator.core.shares import Account, is_fairer, rivals
 from roost.wire.jobs import Attributes, JobId
 
+_GROUNDS: tuple[Ground, ...] = get_args(Ground)
+# The ground, minus PREEMPTION_RANK, how far the ground goes, and the victim's priority.
+Order = tuple[float, ...]
 
-class Newcomer(NamedTuple):
+
+class Newcomer(msgspec.Struct, frozen=True, gc=False):
     kind: Kind
     priority: int
     # The oldest of those like it; None where more than one are being placed at once.
@@ -24,16 +31,48 @@ class Newcomer(NamedTuple):
 class Case(NamedTuple):
     """The case against one claim. That with the least `order` gives way first."""
 
-    order: tuple[float, ...]
+    order: Order
     ground: Ground
     action: Action
     claim: Claim
 
 
 def may_preempt(pool: Pool) -> bool:
-    settings = pool.settings
-    by_htcondor = settings.considers_preemption and (pool.ranking_slots or settings.preemption_requirements)
-    return bool(settings.preempt_by or by_htcondor)
+    return any(_action(pool, ground) for ground in _GROUNDS)
+
+
+def may_preempt_on(pool: Pool, slot: Slot) -> bool:
+    return bool(pool.settings.preempt_by) or _htcondor_may(pool.settings, slot)
+
+
+def suspects(
+    pool: Pool, newcomer: Newcomer, request: Request, action: Action
+) -> dict[Kind, tuple[Order, float]]:
+    """Every shape against which `case_against` might allow this action, and some more.
+
+    Each has the least that the order could begin with, and the priority that its claims must be below.
+    """
+    settings, mine, span = pool.settings, newcomer.kind.submitter, pool.matcher.span(request)
+    # Where the action is to pause or vacate, both are tried.
+    grounds = [ground for ground in _GROUNDS if _action(pool, ground) in (action, "pause_or_vacate")]
+    dislike, gains = -math.inf if settings.preemption_rank else 0, set(span.weights)
+    found: dict[Kind, tuple[Order, float]] = {}
+    for kind in pool.kinds.values() if grounds else ():
+        if not kind.claims or kind.local or (action == "pause" and not kind.pausable):
+            continue
+        if "rank" in grounds and (rank := pool.matcher.span(kind.requests[0]).ranks[0]) < span.ranks[1]:
+            found[kind] = (0, dislike, rank), math.inf
+        elif kind.submitter is mine:
+            if "jobprio" in grounds:
+                found[kind] = (2, dislike, 0), newcomer.priority
+        elif "fairshare" in grounds:
+            poor, rich = rivals(mine, kind.submitter)
+            loss = 0.0 if kind.stopped and action == "vacate" else kind.lightest
+            for gain in gains:
+                # With the most slack that any claim could be given.
+                if is_fairer(poor, gain, rich, gain + loss, gain) and not _lost_lately(pool, poor, rich):
+                    found[kind] = (1, dislike, -rich.use * rich.price), math.inf
+    return found
 
 
 def case_against(pool: Pool, newcomer: Newcomer, request: Request, fit: Fit, claim: Claim) -> Case | None:
@@ -49,13 +88,13 @@ def case_against(pool: Pool, newcomer: Newcomer, request: Request, fit: Fit, cla
     if mine is theirs and newcomer.priority > claim.view.priority:
         found.append(("jobprio", (2, 0)))
     elif mine is not theirs and _is_owed(pool, newcomer, request, fit, claim):
-        found.append(("fairshare", (1, -rivals(mine, theirs)[1].use * rivals(mine, theirs)[1].price)))
+        rich = rivals(mine, theirs)[1]
+        found.append(("fairshare", (1, -rich.use * rich.price)))
     for ground, order in found:
-        if ground in settings.preempt_by:
-            action = settings.action or "pause"
-        elif _htcondor_would(pool, ground, newcomer, request, claim):
-            action = settings.action or "vacate"
-        else:
+        action = _action(pool, ground)
+        if not action or not (
+            ground in settings.preempt_by or _htcondor_would(pool, ground, newcomer, claim)
+        ):
             continue
         wanted = settings.preemption_rank
         liking = (
@@ -65,14 +104,29 @@ def case_against(pool: Pool, newcomer: Newcomer, request: Request, fit: Fit, cla
     return None
 
 
+def _action(pool: Pool, ground: Ground) -> Action | None:
+    """None where the configuration never displaces on this ground."""
+    settings = pool.settings
+    if ground in settings.preempt_by:
+        return settings.action or "pause"
+    is_set = (
+        pool.ranking_slots if ground == "rank" else ground == "fairshare" and settings.preemption_requirements
+    )
+    return (settings.action or "vacate") if is_set and settings.considers_preemption else None
+
+
+def _lost_lately(pool: Pool, poor: Account, rich: Account) -> bool:
+    lost_at = pool.memory.gains.get(rich.name, {}).get(poor.name)
+    return lost_at is not None and pool.now - lost_at < pool.settings.min_interval_seconds
+
+
 def _is_owed(pool: Pool, newcomer: Newcomer, request: Request, fit: Fit, claim: Claim) -> bool:
     poor, rich = rivals(newcomer.kind.submitter, claim.kind.submitter)
     # One that is already off its cores, or leaving, is no longer counted in its owner's use.
     loss = claim.weight if claim.on_cores and not claim.view.preempted else 0.0
     if not is_fairer(poor, fit.weight, rich, claim.weight, already_lost=claim.weight - loss):
         return False
-    lost_at = pool.memory.gains.get(rich.name, {}).get(poor.name)
-    if lost_at is not None and pool.now - lost_at < pool.settings.min_interval_seconds:
+    if _lost_lately(pool, poor, rich):
         return False
     condition = pool.settings.preemption_requirements
     return condition is None or is_true(
@@ -80,15 +134,14 @@ def _is_owed(pool: Pool, newcomer: Newcomer, request: Request, fit: Fit, claim: 
     )
 
 
-def _htcondor_would(pool: Pool, ground: Ground, newcomer: Newcomer, request: Request, claim: Claim) -> bool:
-    settings, slot = pool.settings, claim.slot
-    if not settings.considers_preemption or (slot.partitionable and not settings.preempts_on_partitionable):
-        return False
-    if ground == "fairshare":
-        better = newcomer.kind.submitter.account.price < claim.kind.submitter.account.price
-        if settings.preemption_requirements is None or not better:
-            return False
-    elif ground != "rank":
+def _htcondor_may(settings: MatchSettings, slot: Slot) -> bool:
+    return settings.preempts_on_partitionable or not slot.partitionable
+
+
+def _htcondor_would(pool: Pool, ground: Ground, newcomer: Newcomer, claim: Claim) -> bool:
+    settings = pool.settings
+    better = newcomer.kind.submitter.account.price < claim.kind.submitter.account.price
+    if not _htcondor_may(settings, claim.slot) or (ground == "fairshare" and not better):
         return False
     return settings.considers_early_preemption or claim.view.preempted or _retirement_left(pool, claim) <= 0
 

@@ -1,8 +1,9 @@
 """Concurrency limits and group quotas, which hold a job back however much is free."""
 
 import math
+from collections.abc import Iterable
 
-from roost.negotiator.core.model import Kind
+from roost.negotiator.core.model import Kind, Seat
 from roost.negotiator.core.pool import Pool
 from roost.negotiator.core.shares import Account
 
@@ -19,22 +20,19 @@ def full_limit(pool: Pool, kind: Kind, times: int = 1) -> str | None:
 
 def full_group(pool: Pool, kind: Kind) -> Account | None:
     """A group whose quota has no room for the least that this job could weigh."""
-    capped = [account for account in kind.submitter.path if account.cap < math.inf]
-    if not capped:
+    if not kind.submitter.group or all(account.cap == math.inf for account in kind.submitter.path):
         return None
-    if kind.least_weight[0] != pool.version:
-        least = 0.0
-        for request in kind.requests:
-            fits = (pool.matcher.fit(request, slot, heed_bars=False) for slot in pool.examples(request.reads))
-            least += request.count * min((fit.weight for fit in fits if fit), default=0)
-        kind.least_weight = pool.version, least
-    least = kind.least_weight[1]
-    return next((account for account in capped if account.use + least > account.cap + _ROUNDING), None)
+    return _capped(kind, sum(part.count * pool.matcher.span(part).weights[0] for part in kind.requests))
 
 
 def is_limited(pool: Pool, kind: Kind) -> bool:
     return bool(full_limit(pool, kind) or full_group(pool, kind))
 
 
-def over_quota(kind: Kind) -> bool:
-    return any(account.use > account.cap + _ROUNDING for account in kind.submitter.path)
+def over_quota(kind: Kind, seats: Iterable[Seat] = ()) -> bool:
+    """As it is, or if it took these too."""
+    return bool(kind.submitter.group) and bool(_capped(kind, sum(seat.fit.weight for seat in seats)))
+
+
+def _capped(kind: Kind, more: float) -> Account | None:
+    return next((one for one in kind.submitter.path if one.use + more > one.cap + _ROUNDING), None)

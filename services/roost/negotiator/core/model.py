@@ -1,12 +1,16 @@
 """The negotiator's nouns: slots, the claims on them, the shapes that wait, and what is promised to those.
 
-Cores are counted twice. `Slot.held` has those that are running something, and `Slot.pledged` those that
-someone has a right to. A lender's cores are pledged but not held, and a borrower's held but not pledged.
+Cores are counted twice. `Slot.free` leaves out those that are running something, and `Slot.pledged` has those
+that someone has a right to. A lender's cores are free but pledged, and a borrower's are neither.
 """
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import msgspec
 
 from roost.classad import ClassAd
 from roost.negotiator.core.shares import Submitter
@@ -17,6 +21,8 @@ from roost.wire.placement import ClaimView, Demand
 CPUS, GPUS = "Cpus", "GPUs"
 # Claims that are only proposed are numbered from here, which makes them newer than any real one.
 PROPOSED = 1 << 62
+# A claim's priority, minus when its job began, and its id.
+Rung = tuple[int, float, int]
 
 
 @dataclass(slots=True, eq=False)
@@ -33,7 +39,8 @@ class Machine:
 class Slot:
     machine: Machine
     name: str
-    serial: int
+    # Its bit in a set of slots. Another gets it once this one is forgotten.
+    number: int
     # Empty until it is offered, and once it no longer is.
     total: Resources = field(default_factory=dict)
     ad: ClassAd = field(default_factory=ClassAd)
@@ -41,7 +48,7 @@ class Slot:
     # Where its GPUs differ, their properties. A claim holds a device as a resource of that name.
     devices: dict[str, ClassAd] = field(default_factory=dict)
     claims: dict[int, "Claim"] = field(default_factory=dict)
-    held: Counter[str] = field(default_factory=Counter)
+    free: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
     pledged: int = 0
     # Claims that wait for cores, and claims whose jobs are on their way out.
     paused: dict[int, "Claim"] = field(default_factory=dict)
@@ -50,16 +57,58 @@ class Slot:
     reservation: "Reservation | None" = None
     # What is kept for the jobs that others are being vacated for.
     earmarked: Counter[str] = field(default_factory=Counter)
-    # It refused a job, and is left alone until then.
-    resting_until: float = 0.0
-    # Slots that look alike to a job share a number, for each set of attributes that jobs read.
-    classes: dict[frozenset[str], int] = field(default_factory=dict)
+    # Its machine is open, and it has not just refused a job.
+    usable: bool = False
 
-    def free(self, resource: str) -> int:
-        return self.total.get(resource, 0) - self.held.get(resource, 0)
+    def is_contested(self) -> bool:
+        """Someone waits on this very slot, and must get the cores when a job ends."""
+        return bool(self.paused or self.reservation or self.earmarked)
 
 
-class Fit(NamedTuple):
+@dataclass(slots=True, eq=False)
+class SlotClass:
+    """Slots that look alike to a job."""
+
+    signature: Hashable
+    # Matching with them reads the clock.
+    volatile: bool
+    # They may differ in their disk.
+    any_disk: bool
+    slots: dict[Slot, None] = field(default_factory=dict)
+    bits: int = 0
+    largest: Slot | None = None
+
+    def example(self) -> Slot:
+        """That with the most disk."""
+        if self.largest is None:
+            self.largest = max(self.slots, key=lambda slot: slot.total.get("Disk", 0))
+        return self.largest
+
+
+@dataclass(slots=True, eq=False)
+class Classes:
+    """Every offered slot's class, for the jobs that read one set of machine attributes."""
+
+    of: dict[Slot, SlotClass] = field(default_factory=dict)
+    by_signature: dict[Hashable, SlotClass] = field(default_factory=dict)
+
+    def add(self, slot: Slot, alike: SlotClass) -> None:
+        self.of[slot] = self.by_signature[alike.signature] = alike
+        alike.slots[slot] = alike.largest = None
+        alike.bits |= 1 << slot.number
+
+    def remove(self, slot: Slot) -> None:
+        if alike := self.of.pop(slot, None):
+            alike.largest = alike.slots.pop(slot)
+            alike.bits ^= 1 << slot.number
+            if not alike.slots:
+                del self.by_signature[alike.signature]
+
+    def examples(self) -> list[Slot]:
+        return [alike.example() for alike in self.by_signature.values()]
+
+
+class Fit(msgspec.Struct, frozen=True, gc=False):
     """What one node of a job would take of a slot, and how the two like each other."""
 
     need: Resources
@@ -72,20 +121,52 @@ class Fit(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
+class Tier:
+    """Slots that a request likes equally, and of which it takes as many cores and GPUs."""
+
+    # Infinite where it depends on what is free. The tier is then one class.
+    preference: tuple[float, ...]
+    # GPUs, cores, and the least memory.
+    least: tuple[int, int, int]
+    takes_gpus: bool
+    slots: int = 0
+    classes: int = 0
+
+
+class Span(NamedTuple):
+    """The least and the greatest that a request weighs where it fits, and that any machine ranks it."""
+
+    weights: tuple[float, float]
+    ranks: tuple[float, float]
+
+
+@dataclass(slots=True, eq=False)
+class Survey:
+    """What is known of a request over the whole pool, at one version of the pool."""
+
+    version: int = -1
+    # The slots that it has been judged against, and of those the ones that it fits, best first.
+    covered: int = 0
+    tiers: list[Tier] = field(default_factory=list)
+    span: Span | None = None
+
+
+@dataclass(slots=True, eq=False)
 class Request:
     """One part of a shape."""
 
     ad: ClassAd
     count: int
-    # The machine attributes that it reads.
-    reads: frozenset[str]
+    classes: Classes
+    # It reads the clock.
     volatile: bool
     ranks_what_is_free: bool
     owner: str
     # Alike for requests that have the same expressions.
     work: int
-    # By class of slot. None where they do not match.
-    fits: dict[int, Fit | None] = field(default_factory=dict)
+    # None where they do not match.
+    fits: dict[SlotClass, Fit | None] = field(default_factory=dict)
+    survey: Survey = field(default_factory=Survey)
     # Machines that it keeps off for now.
     barred: set[str] = field(default_factory=set)
 
@@ -97,10 +178,13 @@ class Kind:
     id: int
     owner: str
     requests: list[Request]
+    # Each node's number and request.
+    nodes: list[tuple[int, Request]]
     submitter: Submitter
     parallel: bool
     local: bool
     pausable: bool
+    asks_for_gpus: bool
     limits: dict[str, float]
     # The longest that its policy lets it run.
     time_limit_seconds: float | None
@@ -112,38 +196,44 @@ class Kind:
     lines: dict[int, Demand] = field(default_factory=dict)
     claims: dict[int, "Claim"] = field(default_factory=dict)
     reusable: dict[int, "Claim"] = field(default_factory=dict)
+    # The least that any of its claims has weighed, and how many are off their cores.
+    lightest: float = math.inf
+    stopped: int = 0
     # Since when it has waited with none of its jobs starting.
     waiting_since: float = 0.0
     reservation: "Reservation | None" = None
-    earmarks: list["Earmark"] = field(default_factory=list)
+    earmarks: dict["Earmark", None] = field(default_factory=dict)
+    # Once asked for: the claims that could be displaced, off their cores and on them, from the weakest.
+    ladders: tuple[list[Rung], list[Rung]] | None = None
     verdict: str | None = None
     judged_for: int = -1
-    # The least that one of its jobs could weigh, after the pool's version for which that was worked out.
-    least_weight: tuple[int, float] = (-1, 0.0)
     # It found no room in the last pass that could have given it any.
     stuck: bool = False
     # When displacing, reserving and recalling for it were last thought about; 0 if it has new jobs.
     pondered_at: float = 0.0
+    # That last time, others were displaced for it.
+    displacing: bool = False
 
 
-@dataclass(slots=True, eq=False)
-class Claim:
+class Claim(msgspec.Struct, frozen=True, eq=False):
     """Never changed in place: the pool takes one out and puts another in."""
 
     view: ClaimView
     slot: Slot
     kind: Kind
     weight: float
+    cores: int
     # What it keeps from others, cores included while it is on them.
     holds: Resources
 
     @property
-    def cores(self) -> int:
-        return self.view.resources.get(CPUS, 0)
-
-    @property
     def on_cores(self) -> bool:
         return not (self.view.lending or self.view.paused)
+
+    def rung(self) -> Rung | None:
+        view = self.view
+        displaceable = view.job and view.id < PROPOSED and not view.leaving
+        return (view.priority, -view.running_since, view.id) if displaceable else None
 
 
 class Seat(NamedTuple):

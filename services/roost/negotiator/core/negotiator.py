@@ -13,7 +13,7 @@ from roost.negotiator.core.grounds import Newcomer
 from roost.negotiator.core.model import Claim, Machine
 from roost.negotiator.core.planning import plan
 from roost.negotiator.core.pool import Pool
-from roost.negotiator.core.room import is_usable, room_for
+from roost.negotiator.core.room import room_for
 from roost.negotiator.core.verdicts import POSTPONED, verdict
 from roost.wire import sharing
 from roost.wire.addresses import EVERY_STARTD, SCHEDD, Address, Role, is_local_machine
@@ -89,7 +89,8 @@ class Negotiator:
                 self._set_open(machine := self.pool.take_offer(sender.name, message))
                 # It may have restarted, and forgotten which of its jobs could move.
                 for slot in machine.slots.values() if message.asks_if_movable else ():
-                    self._movable = {n: can for n, can in self._movable.items() if n not in slot.claims}
+                    for number in slot.claims:
+                        self._movable.pop(number, None)
             case Goodbye():
                 self._depart(sender.name, said_goodbye=True)
             case _ if reply_to:
@@ -104,7 +105,7 @@ class Negotiator:
         self.pool.advance(now)
         if not 0 < self._tick_at - now <= _TICK_SECONDS:
             self._tick(now)
-        if not self.pool.job_attributes <= self._subscribed_to:
+        if not self.pool.matcher.classifier.job_attributes <= self._subscribed_to:
             self._subscribe(self.pool.settings, now)
         if self._dirty and self._updates and self._unanswered is None:
             self._dirty = False
@@ -135,14 +136,16 @@ class Negotiator:
         """Starts a fresh picture of the queue, keeping only the machines' offers."""
         self.record_usage()
         old, self.pool = self.pool, Pool(self.memory, settings, now)
-        self.pool.advance(now)
+        if settings is old.settings:
+            # Some are known only from jobs' requirements, which lead through a machine's ad and back.
+            self.pool.matcher.classifier.job_attributes |= old.matcher.classifier.job_attributes
         for machine in old.machines.values():
             if machine.offer:
                 self._set_open(fresh := self.pool.take_offer(machine.name, machine.offer))
                 fresh.heard_at = machine.heard_at
         self._sessions += 1
         self._updates, self._proposals, self._unanswered, self._movable = 0, 0, None, {}
-        self._subscribed_to = set(self.pool.job_attributes)
+        self._subscribed_to = set(self.pool.matcher.classifier.job_attributes)
         self._outgoing.append(Outgoing(SCHEDD, Subscribe(self._session, sorted(self._subscribed_to))))
 
     def _take_update(self, update: QueueUpdate, now: float) -> None:
@@ -170,6 +173,7 @@ class Negotiator:
             elif machine.offer and now - machine.heard_at > ABSENT_SECONDS:
                 self._depart(machine.name, said_goodbye=False)
         if not 0 < self._record_usage_at - now <= _RECORD_USAGE_SECONDS:
+            self.pool.forget_unused()
             self._record_usage_at = now + _RECORD_USAGE_SECONDS
             self.record_usage()
 
@@ -189,11 +193,11 @@ class Negotiator:
         pool, draft = self.pool, Draft(self.pool)
         update_bars(pool)
         for kind in pool.waiting.values():
-            if kind.judged_for != pool.version:
+            if kind.judged_for != pool.matcher.version:
                 found = verdict(pool, kind)
                 # A machine that could run it may not have answered the roll call yet.
-                if not found or now >= self._roll_call_ends:
-                    kind.judged_for = -1 if found == POSTPONED else pool.version
+                if not found or not 0 < self._roll_call_ends - now <= ROLL_CALL_SECONDS:
+                    kind.judged_for = -1 if found == POSTPONED else pool.matcher.version
                     if found != kind.verdict:
                         kind.verdict = draft.verdicts[kind.id] = found
         plan(draft, thorough=self._ticked)
@@ -220,8 +224,8 @@ class Negotiator:
         pool, request = self.pool, claim.kind.requests[0]
         return not claim.kind.parallel and any(
             room_for(pool, Newcomer(claim.kind, claim.view.priority), request, slot, fit)
-            for slot in pool.with_idle_cores
-            if slot.machine is not claim.slot.machine and is_usable(pool, slot)
+            for slot in pool.with_room(request)
+            if slot.machine is not claim.slot.machine
             if (fit := pool.matcher.fit(request, slot))
         )
 

@@ -3,19 +3,18 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from heapq import heappop, heappush
+from heapq import heappop, heapreplace
 
 from roost.negotiator.core import gpus, limits, preemption, recalls, reservations, seating
 from roost.negotiator.core.attention import Attention
 from roost.negotiator.core.draft import Draft
 from roost.negotiator.core.grounds import Newcomer, may_preempt
 from roost.negotiator.core.model import Claim, Earmark, Kind
-from roost.negotiator.core.room import is_usable
 from roost.negotiator.core.shares import Submitter
 from roost.negotiator.core.turns import Place, Turns
 
-# Keeps a pass, and the message that it makes, short. What is left over is done by the next.
-_MAX_STARTS = 1000
+# Starts and fresh judgments. It keeps a pass and its message short; the schedd's answer brings the next.
+_MAX_STEPS = 1000
 # How far down one submitter's line blocked jobs may preempt, reserve and have claims recalled.
 _MAX_BLOCKED_PER_SUBMITTER = 50
 
@@ -39,16 +38,16 @@ class _Pass:
     def run(self) -> None:
         pool = self._pool
         pool.divide_quotas()
-        for submitter in {kind.submitter for kind in pool.kinds.values()}:
+        for submitter in {kind.submitter for kind in pool.kinds.values()} if self._attention.thorough else ():
             pool.shares.refresh(submitter)
         self._drop_unsound_reservations()
         gpus.find_wanted(pool, self._attention)
-        seating.resume_paused(self._draft)
+        seating.resume_paused(self._draft, self._attention.touched | pool.touched)
         self._serve_earmarks()
         self._serve_reservations()
         self._serve_in_turn()
         preemption.reprieve_unneeded(self._draft)
-        recalls.recall_contested(self._draft)
+        recalls.recall_contested(self._draft, self._attention)
 
     def _next(self, kind: Kind) -> Newcomer | None:
         if kind not in self._priorities:
@@ -67,7 +66,8 @@ class _Pass:
             unsound = self._attention.touches(reservation.needs) and not reservations.is_sound(
                 self._pool, reservation
             )
-            if not kind.lines or unsound or limits.is_limited(self._pool, kind):
+            limited = limits.is_limited(self._pool, kind) or limits.over_quota(kind, reservation.seats)
+            if not kind.lines or unsound or limited:
                 reservations.cancel(self._pool, reservation)
 
     def _serve_earmarks(self) -> None:
@@ -75,12 +75,16 @@ class _Pass:
         deserved: list[tuple[Earmark, Newcomer]] = []
         for earmark in sorted(pool.earmarks, key=lambda earmark: -earmark.floor):
             newcomer = self._next(earmark.kind)
-            open_still = all(slot.machine.open and slot.total for slot, _ in earmark.seats)
-            if newcomer and newcomer.priority > earmark.floor and open_still:
+            slots = [slot for slot, _ in earmark.seats]
+            if not newcomer or newcomer.priority <= earmark.floor:
+                pool.book_earmark(earmark, -1, for_good=True)
+            elif not (self._attention.touches(slots) or self._attention.may_start(earmark.kind)):
+                self._served[earmark.kind] += 1
+            elif reservations.still_suit(pool, earmark.kind, earmark.seats):
                 self._served[earmark.kind] += 1
                 deserved.append((earmark, newcomer))
             else:
-                pool.book_earmark(earmark, -1)
+                pool.book_earmark(earmark, -1, for_good=True)
         # Each takes the room made for it before any looks elsewhere, or one would take another's.
         waiting = []
         for earmark, newcomer in reversed(deserved):
@@ -90,12 +94,13 @@ class _Pass:
                 waiting.append((earmark, newcomer))
         for earmark, newcomer in reversed(waiting):
             pool.book_earmark(earmark, -1)
-            if seating.start(draft, newcomer):
-                continue
-            if any(slot.leaving for slot, _ in earmark.seats):
+            started = seating.start(draft, newcomer)
+            if not started and any(slot.leaving for slot, _ in earmark.seats):
                 pool.book_earmark(earmark, 1)
-            else:
-                self._served[earmark.kind] -= 1
+                continue
+            self._served[earmark.kind] -= not started
+            for slot, _ in earmark.seats:
+                pool.touch(slot, gained_room=True)
 
     def _serve_reservations(self) -> None:
         pool, draft = self._pool, self._draft
@@ -107,7 +112,7 @@ class _Pass:
             if newcomer is None or limits.is_limited(self._pool, kind):
                 reservations.cancel(pool, reservation)
                 continue
-            usable = all(is_usable(pool, slot) for slot in reservation.needs)
+            usable = all(slot.usable for slot in reservation.needs)
             if seating.start(draft, newcomer) or (
                 usable and seating.start_at(draft, newcomer, reservation.seats)
             ):
@@ -124,24 +129,25 @@ class _Pass:
                 self._passed_over.append(kind)
             elif newcomer := self._next(kind):
                 turns.add(kind.submitter, _place_in_line(newcomer))
-        for submitter, line in turns:
-            if len(self._draft.proposed) >= _MAX_STARTS:
+        proposed, last_step = self._draft.proposed, pool.matcher.judgments + _MAX_STEPS
+        for line in turns:
+            if proposed and len(proposed) + pool.matcher.judgments >= last_step:
                 # Those not reached must not miss what has changed.
                 pool.changed |= self._attention.changed
                 for kind in pool.waiting.values() if self._attention.thorough else ():
                     kind.stuck = False
                 return
-            newcomer = self._next(kind := pool.kinds[heappop(line)[2]])
-            assert newcomer and kind.submitter is submitter
+            newcomer = line[0][3]
+            following = None
             if self._serve(newcomer):
-                self._served[kind] += 1
-                if following := self._next(kind):
-                    heappush(line, _place_in_line(following))
+                self._served[kind := newcomer.kind] += 1
+                following = self._next(kind)
+            heapreplace(line, _place_in_line(following)) if following else heappop(line)
 
     def _serve(self, newcomer: Newcomer) -> bool:
         pool, draft, kind = self._pool, self._draft, newcomer.kind
-        may_start, kind.stuck = self._attention.may_start(kind), False
-        if limit := limits.full_limit(pool, kind):
+        may_start, kind.stuck = not kind.stuck or self._attention.may_start(kind), False
+        if kind.limits and (limit := limits.full_limit(pool, kind)):
             self._recall_limited(newcomer, lambda claim: limit in claim.kind.limits)
             return False
         if kind.local:
@@ -154,14 +160,15 @@ class _Pass:
             return False
         if may_start and (seating.start(draft, newcomer) or gpus.take_back_cores(draft, newcomer)):
             return True
-        kind.stuck = True
+        kind.stuck = not kind.displacing
         if kind.verdict or self._blocked_count[kind.submitter] >= _MAX_BLOCKED_PER_SUBMITTER:
-            kind.pondered_at = pool.now
+            kind.stuck, kind.pondered_at, kind.displacing = True, pool.now, False
             return False
         if self._attention.may_ponder(kind):
+            kind.stuck = True
             if not recalls.recall_idle(draft, newcomer):
                 if may_preempt(pool) and preemption.preempt(draft, newcomer):
-                    kind.stuck, kind.pondered_at = False, 0.0
+                    kind.stuck, kind.displacing = False, True
                     return True
                 if kind.reservation is None:
                     reservations.reserve(pool, newcomer, partial(self._ahead_of, newcomer))
@@ -176,11 +183,11 @@ class _Pass:
 
     def _ahead_of(self, newcomer: Newcomer) -> Iterator[Newcomer]:
         yield from self._blocked
-        place = newcomer.kind.submitter.turn(), _place_in_line(newcomer)
+        place = newcomer.kind.submitter.turn(), _place_in_line(newcomer)[:3]
         for other in filter(None, map(self._next, self._passed_over)):
-            if not other.kind.verdict and (other.kind.submitter.turn(), _place_in_line(other)) < place:
+            if not other.kind.verdict and (other.kind.submitter.turn(), _place_in_line(other)[:3]) < place:
                 yield other
 
 
 def _place_in_line(newcomer: Newcomer) -> Place:
-    return -newcomer.priority, newcomer.kind.lines[newcomer.priority].oldest, newcomer.kind.id
+    return -newcomer.priority, newcomer.kind.lines[newcomer.priority].oldest, newcomer.kind.id, newcomer

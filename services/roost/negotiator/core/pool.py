@@ -1,27 +1,39 @@
 """The negotiator's picture of the pool, and the books that follow each claim in and out of it."""
 
 import math
-import re
+from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from heapq import heappop, heappush
 from itertools import chain, count, islice
 from operator import attrgetter
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from roost.classad import ClassAd, Expr, Value, evaluate_attribute
-from roost.classad.limits import BRIEF_STEPS
+from roost.classad import ClassAd, Expr
 from roost.formats.settings.matching import MatchSettings
-from roost.negotiator.core.matching import Matcher, as_number, attributes_read_by, weight_of
+from roost.negotiator.core.kinds import kind_of
+from roost.negotiator.core.matching import Matcher, weight_of
 from roost.negotiator.core.memory import Memory
-from roost.negotiator.core.model import CPUS, GPUS, PROPOSED, Claim, Earmark, Kind, Machine, Reservation, Slot
-from roost.negotiator.core.shares import NICE_GROUP, Shares
+from roost.negotiator.core.model import (
+    CPUS,
+    GPUS,
+    PROPOSED,
+    Claim,
+    Earmark,
+    Kind,
+    Machine,
+    Request,
+    Reservation,
+    Slot,
+)
+from roost.negotiator.core.shares import Shares
 from roost.negotiator.core.vacancies import Vacancies
 from roost.wire.addresses import local_machine_of
-from roost.wire.jobs import LOCAL_SLOT, Universe
-from roost.wire.machines import Offer
-from roost.wire.placement import ClaimView, QueueUpdate, Shape
+from roost.wire.jobs import LOCAL_SLOT
+from roost.wire.machines import Offer, SlotOffer
+from roost.wire.placement import ClaimView, QueueUpdate
 
 Key = TypeVar("Key")
 Item = TypeVar("Item")
@@ -30,11 +42,11 @@ Item = TypeVar("Item")
 SAMPLE = 100
 _STRIDE = 1_000_003
 _REST_SECONDS = 1.0
-# All of a claim with a job that the books go by.
+# All of a claim that the books go by.
 _booked = attrgetter(
-    "resources", "node", "measured_memory_mb", "borrowed", "lending", "paused", "leaving", "preempted"
+    *("shape", "machine", "slot", "resources", "node", "measured_memory_mb"),
+    *("borrowed", "lending", "paused", "leaving", "preempted"),
 )
-_LIMIT = re.compile(r"([\w.]+)(?::(\d+\.?\d*|\.\d+))?")
 
 
 class Pool:
@@ -42,7 +54,6 @@ class Pool:
         self.memory = memory
         self.settings = settings
         self.now = now
-        self.matcher = Matcher(settings)
         self.shares = Shares(memory, settings, now)
         self.machines: dict[str, Machine] = {}
         self.kinds: dict[int, Kind] = {}
@@ -52,92 +63,100 @@ class Pool:
         self.newest_claim = self.proposed_claims = 0
         self.limit_use: defaultdict[str, float] = defaultdict(float)
         self.reservations: list[Reservation] = []
-        self.earmarks: list[Earmark] = []
         # Dicts serve as sets that keep their order, so that the same input always gives the same plan.
+        self.earmarks: dict[Earmark, None] = {}
         self.slots: dict[Slot, None] = {}
-        self.with_idle_cores: dict[Slot, None] = {}
         self.with_idle_gpus: dict[Slot, None] = {}
         # Where a waiting job lacks only the cores that are kept for idle GPUs.
         self.gpus_wanted: dict[Slot, None] = {}
-        self.with_paused: dict[Slot, None] = {}
+        # Those of them where some cores are on loan, and what all of this was last worked out for.
+        self.gpus_wanted_on_loan: dict[Slot, None] = {}
+        self.gpus_wanted_for: object = None
         self.with_leaving: dict[Slot, None] = {}
         self.ranking_slots: dict[Slot, None] = {}
-        self.closed: dict[Slot, None] = {}
-        # Those that may have gained room since the last pass.
+        # Since the last pass: those that may have gained room, and those to which anything has happened.
         self.changed: dict[Slot, None] = {}
-        self.vacancies = Vacancies(self.matcher, self.with_idle_cores, self.gpus_wanted)
+        self.touched: dict[Slot, None] = {}
+        # Reusable claims whose slots may no longer suit their jobs.
+        self.doubted: dict[int, None] = {}
         self.idle_claims: dict[int, Claim] = {}
-        self.job_attributes: set[str] = set()
-        # Rises whenever what the pool could ever run may have changed.
-        self.version = 0
-        self._divided_for = -1
-        self._examples: tuple[int, dict[frozenset[str], list[Slot]]] = -1, {}
-        self._serials, self._rotations = count(), count()
+        self._numbered: dict[int, Slot] = {}
+        self._spare_numbers: list[int] = []
+        self.vacancies = Vacancies(self._numbered, self.gpus_wanted)
+        self.matcher = Matcher(settings, self.vacancies, now)
+        # A slot that has refused a job is left alone for a moment from then.
+        self._refused_at: dict[Slot, float] = {}
+        self._divided_for: object = None
+        self._rotations = count()
 
     def advance(self, now: float) -> None:
-        if int(now) != int(self.now):
-            stale, self.matcher.volatile_slots = self.matcher.volatile_slots, set()
-            for slot in stale:
-                slot.classes.clear()
-                self.vacancies.note(slot)
-            for request in (r for kind in self.waiting.values() for r in kind.requests if r.volatile):
-                request.fits.clear()
-            self.version += bool(stale)
-        self.now = self.matcher.now = self.shares.now = now
+        if now == self.now:
+            return
+        if now < self.now:
+            self._set_clock_back(self.now - now)
+        self.now = self.shares.now = now
+        if lapsed := self.matcher.advance(now):
+            for kind in self.kinds.values():
+                if any(request in lapsed for request in kind.requests):
+                    kind.judged_for = -1
+                    self.doubted |= dict.fromkeys(kind.reusable)
+        for slot, at in list(self._refused_at.items()):
+            if not at <= now < at + _REST_SECONDS:
+                del self._refused_at[slot]
+                self._review_use(slot)
+
+    def forget_unused(self) -> None:
+        """Machines that have left and have no claims, and classes that no shape goes by."""
+        self.vacancies.refresh()
+        for machine in [machine for machine in self.machines.values() if machine.offer is None]:
+            if not any(slot.claims or slot.is_contested() for slot in machine.slots.values()):
+                for slot in self.machines.pop(machine.name).slots.values():
+                    heappush(self._spare_numbers, self._numbered.pop(slot.number).number)
+        self.matcher.classifier.forget_unless(r.classes for k in self.kinds.values() for r in k.requests)
 
     def divide_quotas(self) -> None:
-        if self._divided_for != self.version and self.settings.groups:
-            self._divided_for = self.version
-            self.shares.divide(sum(weight_of(slot, slot.total) for slot in self.slots))
+        if self.settings.groups and self._divided_for != (
+            basis := (self.matcher.version, self.matcher.doubts)
+        ):
+            self._divided_for = basis
+            self.shares.divide(sum(weight_of(slot, slot.total, self.now) for slot in self.slots))
 
     def take_offer(self, name: str, offer: Offer | None) -> Machine:
         """None takes the machine out of the pool, though not the claims that the schedd has on it."""
-        machine = self.machines.setdefault(name, Machine(name))
+        machine = self.machines.get(name) or self.machines.setdefault(name, Machine(name))
         old, machine.offer, machine.heard_at = machine.offer, offer, self.now
         if old and offer and (old.ad, old.slots) == (offer.ad, offer.slots):
             return machine
-        self.version += 1
-        offered = {slot.name: slot for slot in offer.slots} if offer else {}
-        for slot in [self.slot(name, slot_name) for slot_name in (*machine.slots, *offered)]:
-            slot.classes.clear()
-            self.ranking_slots.pop(slot, None)
+        # Local jobs go by whether it is there at all.
+        self.matcher.version += (old is None) != (offer is None)
+        offered = {terms.name: terms for terms in offer.slots} if offer else {}
+        for slot in [self.slot(name, slot_name) for slot_name in machine.slots | offered]:
             if offer and (terms := offered.get(slot.name)):
-                slot.total, slot.partitionable = terms.resources, terms.partitionable
-                slot.ad = ClassAd(offer.ad | terms.ad | terms.resources)
-                # A worker cannot draw the jobs that ask for another by name.
-                slot.ad["Machine"] = name
-                devices = terms.devices if terms.partitionable else {}
-                slot.devices = {f"GPU:{device}": ClassAd(ad) for device, ad in devices.items()}
-                self.slots[slot] = None
-                self.job_attributes |= attributes_read_by(slot, self.settings)
-                if isinstance(slot.ad.lookup("rank"), Expr):
-                    self.ranking_slots[slot] = None
-            else:
-                slot.total = {}
-                self.slots.pop(slot, None)
-            for claim in list(slot.claims.values()):
-                self.put(claim.view)
-            self._refile(slot)
-            self.changed[slot] = None
+                self._take_slot(slot, offer, terms)
+            elif slot in self.slots:
+                del self.slots[slot]
+                self.ranking_slots.pop(slot, None)
+                self.matcher.classifier.drop(slot)
+                slot.total, slot.devices = {}, {}
+                self._recount(slot)
         return machine
 
     def set_open(self, machine: Machine, is_open: bool) -> None:
-        changed, machine.open = machine.open != is_open, is_open
-        for slot in machine.slots.values():
-            _keep_if(self.closed, slot, None, not is_open)
-            if changed:
-                self.vacancies.note(slot)
-                self.changed[slot] = None
+        if machine.open != is_open:
+            machine.open = is_open
+            for slot in machine.slots.values():
+                self._review_use(slot)
 
-    def examples(self, reads: frozenset[str]) -> list[Slot]:
-        """Of each class, the slot with the most disk."""
-        if self._examples[0] != self.version:
-            self._examples = self.version, {}
-        if reads not in (known := self._examples[1]):
-            by_disk = sorted(self.slots, key=lambda slot: (slot.total.get("Disk", 0), -slot.serial))
-            largest = {self.matcher.class_of(slot, reads): slot for slot in by_disk}
-            known[reads] = sorted(largest.values(), key=attrgetter("serial"))
-        return known[reads]
+    def touch(self, slot: Slot, gained_room: bool = False) -> None:
+        self.touched[slot] = self.vacancies.stale[slot] = None
+        if gained_room:
+            self.changed[slot] = None
+
+    def with_room(self, request: Request) -> Iterator[Slot]:
+        """Those of a class that it fits, with the cores, GPUs and memory that it may need."""
+        for tier in self.matcher.tiers(request, self.vacancies.refresh()):
+            for _, slots in self.vacancies.with_room(tier.slots, tier.least):
+                yield from self.vacancies.members(slots)
 
     def in_rotation(self, items: Collection[Item]) -> Iterator[Item]:
         """All of them, but from a different one each time if they are many."""
@@ -148,7 +167,7 @@ class Pool:
         """`answered` are the proposed claims of which it tells the outcome."""
         self.newest_claim = update.newest_claim
         for shape in update.shapes:
-            self.kinds[shape.id] = self._kind(shape)
+            self.kinds[shape.id] = kind_of(shape, self.matcher, self.shares)
         for demand in update.demand:
             kind = self.kinds[demand.shape]
             if not kind.lines:
@@ -157,78 +176,69 @@ class Pool:
                 kind.pondered_at = 0.0
             if demand.count:
                 kind.lines[demand.priority] = demand
-            _keep_if(self.waiting, kind.id, kind, bool(kind.lines))
+            keep_if(self.waiting, kind.id, kind, bool(kind.lines))
         for number in update.closed_claims:
             self.remove(number)
-        for view in self._confirm(answered, update.claims):
-            self.put(view)
+        self._take_claims(update.claims, answered)
         for number in update.dropped_shapes:
             # Claims that were proposed for it will be refused, and must not outlive it meanwhile.
             for claim in list(self.kinds[number].claims) if number in self.kinds else ():
                 self.remove(claim)
             self.kinds.pop(number, None)
         for machine, name in update.refusing:
-            self.slot(machine, name).resting_until = self.now + _REST_SECONDS
+            self._refused_at[slot := self.slot(machine, name)] = self.now
+            self._review_use(slot)
 
     def slot(self, machine_name: str, name: str) -> Slot:
         if (machine := self.machines.get(machine_name)) is None:
             machine = self.machines[machine_name] = Machine(machine_name)
         if (slot := machine.slots.get(name)) is None:
-            slot = machine.slots[name] = Slot(machine, name, next(self._serials))
+            number = heappop(self._spare_numbers) if self._spare_numbers else len(self._numbered)
+            slot = machine.slots[name] = self._numbered[number] = Slot(machine, name, number)
         return slot
 
-    def put(self, view: ClaimView) -> Claim:
+    def put(self, view: ClaimView) -> None:
         old = self.claims.get(view.id)
-        if old:
-            self._book(old, -1)
-        slot = self.slot(view.machine, view.slot)
-        holds = dict(view.resources)
-        if view.measured_memory_mb:
-            holds["Memory"] = view.measured_memory_mb
-        if view.lending or view.paused:
-            holds.pop(CPUS, None)
-        weight = 0.0 if view.slot == LOCAL_SLOT else weight_of(slot, view.resources)
-        claim = Claim(view, slot, self.kinds[view.shape], weight, holds)
-        self._book(claim, 1)
-        if old and (old.holds, old.view.borrowed, old.view.leaving) != (holds, view.borrowed, view.leaving):
-            self.changed[slot] = None
-        return claim
+        if old is None or not self._restate(old, view):
+            self._replace(old, view)
 
-    def amend(self, claim: Claim, **changes: bool) -> Claim:
-        return self.put(replace(self.claims[claim.view.id].view, **changes))
+    def amend(self, claim: Claim, **changes: bool) -> None:
+        self.put(replace(self.claims[claim.view.id].view, **changes))
 
-    def remove(self, number: int) -> None:
+    def remove(self, number: int, gained_room: bool = True) -> None:
         if claim := self.claims.get(number):
-            self._book(claim, -1)
-            self.changed[claim.slot] = None
+            self.book(claim, -1)
+            self.touch(claim.slot, gained_room)
 
-    def _confirm(self, proposed: list[int], views: list[ClaimView]) -> list[ClaimView]:
-        """Replaces proposed claims by the real ones that they became, and gives the other views."""
-        guesses: dict[tuple[str, str, int], list[Claim]] = {}
-        for claim in filter(None, map(self.claims.get, reversed(proposed))):
-            guesses.setdefault((claim.view.machine, claim.view.slot, claim.view.shape), []).append(claim)
-        others = []
-        for view in views:
-            alike = None if view.id in self.claims else guesses.get((view.machine, view.slot, view.shape))
-            if alike and view.job and _booked(view) == _booked(alike[-1].view):
-                self._file(claim := alike.pop(), False)
-                self._file(Claim(view, claim.slot, claim.kind, claim.weight, claim.holds), True)
-            else:
-                others.append(view)
-        for claim in chain.from_iterable(guesses.values()):
-            self.remove(claim.view.id)
-        return others
+    def book(self, claim: Claim, sign: int) -> None:
+        view, slot, kind = claim.view, claim.slot, claim.kind
+        self._file(claim) if sign > 0 else self._unfile(claim)
+        free = slot.free
+        for name, amount in claim.holds.items():
+            free[name] -= sign * amount
+        if GPUS in claim.holds:
+            keep_if(self.with_idle_gpus, slot, None, free[GPUS] > 0)
+        if not view.borrowed:
+            slot.pledged += sign * claim.cores
+        if claim.weight < kind.lightest:
+            kind.lightest = claim.weight
+        if view.lending or view.paused:
+            kind.stopped += sign
+        elif not view.preempted:
+            self.shares.charge(kind.submitter, sign * claim.weight)
+        if kind.limits and view.node == 0:
+            self._charge_limits(kind, sign)
+        self.touch(slot)
 
-    def book_earmark(self, earmark: Earmark, sign: int) -> None:
+    def book_earmark(self, earmark: Earmark, sign: int, for_good: bool = False) -> None:
         """The newcomer is charged from now on, so that nobody is displaced for it twice."""
         for listed in (self.earmarks, earmark.kind.earmarks):
-            listed.append(earmark) if sign > 0 else listed.remove(earmark)
+            keep_if(listed, earmark, None, sign > 0)
         for slot, fit in earmark.seats:
-            _add(slot.earmarked, fit.need, sign)
-            self.changed[slot] = None
+            slot.earmarked += Counter({name: sign * amount for name, amount in fit.need.items()})
+            self.touch(slot, gained_room=for_good)
             self.shares.charge(earmark.kind.submitter, sign * fit.weight)
-        for name, amount in earmark.kind.limits.items():
-            self.limit_use[name] += sign * amount
+        self._charge_limits(earmark.kind, sign)
 
     def local_slot(self, kind: Kind) -> Slot | None:
         """Where its jobs run, if they are local ones."""
@@ -248,82 +258,126 @@ class Pool:
             name, settings.default_limits.get("", math.inf) if fallback is None else fallback
         )
 
-    def _book(self, claim: Claim, sign: int) -> None:
-        view, slot, kind = claim.view, claim.slot, claim.kind
-        self._file(claim, sign > 0)
-        _add(slot.held, claim.holds, sign)
-        if not view.borrowed:
-            slot.pledged += sign * claim.cores
-        if claim.on_cores and not view.preempted:
-            self.shares.charge(kind.submitter, sign * claim.weight)
-        for name, amount in kind.limits.items() if view.node == 0 else ():
-            self.limit_use[name] += sign * amount
-        self._refile(slot)
+    def _set_clock_back(self, seconds: float) -> None:
+        """What has waited keeps its age."""
+        for machine in self.machines.values():
+            machine.heard_at -= seconds
+        for kind in self.kinds.values():
+            kind.waiting_since -= seconds
+            kind.pondered_at = max(0.0, kind.pondered_at - seconds)
+        for reservation in self.reservations:
+            reservation.made_at -= seconds
+            reservation.review_at -= seconds
 
-    def _file(self, claim: Claim, present: bool) -> None:
-        view, slot, kind = claim.view, claim.slot, claim.kind
-        indexes = [self.claims, slot.claims, kind.claims]
-        if view.reusable:
-            indexes += kind.reusable, slot.reusable
-        if view.job is None:
-            indexes.append(self.idle_claims)
-        if view.leaving or view.paused:
-            indexes.append(slot.leaving if view.leaving else slot.paused)
-        for index in indexes:
-            if present:
-                index[view.id] = claim
-            else:
-                del index[view.id]
-        if view.id >= PROPOSED:
-            self.proposed_claims += 1 if present else -1
-
-    def _refile(self, slot: Slot) -> None:
-        self.vacancies.note(slot)
-        _keep_if(self.with_idle_cores, slot, None, slot.free(CPUS) > 0)
-        _keep_if(self.with_idle_gpus, slot, None, slot.free(GPUS) > 0)
-        _keep_if(self.with_paused, slot, None, bool(slot.paused))
-        _keep_if(self.with_leaving, slot, None, bool(slot.leaving))
-
-    def _kind(self, shape: Shape) -> Kind:
-        requests = [self.matcher.request(part, shape.owner) for part in shape.parts]
-        ad = requests[0].ad
-
-        def value(name: str) -> Value:
-            return evaluate_attribute(name, ad, now=self.now, steps=BRIEF_STEPS)
-
-        def text(name: str) -> str:
-            return found if isinstance(found := value(name), str) else ""
-
-        name = ".".join(filter(None, (text("AcctGroup"), text("AcctGroupUser") or shape.owner)))
-        name = text("AccountingGroup") or name
-        if value("NiceUser") is True and not name.startswith(f"{NICE_GROUP}."):
-            name = f"{NICE_GROUP}.{shape.owner}"
-        universe = value("JobUniverse")
-        durations = (value(f"Allowed{what}Duration") for what in ("Job", "Execute"))
-        return Kind(
-            id=shape.id,
-            owner=shape.owner,
-            requests=requests,
-            submitter=self.shares.submitter(name),
-            parallel=universe == Universe.PARALLEL,
-            local=universe in (Universe.LOCAL, Universe.SCHEDULER),
-            pausable=universe != Universe.PARALLEL and value("Pausable") not in (False, 0),
-            limits={
-                limit: float(amount or 1)
-                for limit, amount in _LIMIT.findall(text("ConcurrencyLimits").lower())
-            },
-            time_limit_seconds=min((limit for limit in map(as_number, durations) if limit > 0), default=None),
-            submit_host=text("SubmitHost"),
-            failed_on=text("LastFailedMachine"),
+    def _take_slot(self, slot: Slot, offer: Offer, terms: SlotOffer) -> None:
+        resized, slot.total, slot.partitionable = (
+            slot.total != terms.resources,
+            terms.resources,
+            terms.partitionable,
         )
+        devices = terms.devices if terms.partitionable else {}
+        slot.devices = {f"GPU:{device}": ClassAd(ad) for device, ad in devices.items()}
+        if resized:
+            # Another slot of its class may now have the most disk.
+            self.matcher.classifier.drop(slot)
+        # A worker cannot draw the jobs that ask for another by name.
+        attributes = offer.ad | terms.ad | terms.resources
+        attributes.pop("Machine", None)
+        if self.matcher.classifier.take(slot, attributes | {"Machine": slot.machine.name}):
+            self.slots[slot] = None
+            keep_if(self.ranking_slots, slot, None, isinstance(slot.ad.lookup("rank"), Expr))
+            self.doubted |= dict.fromkeys(slot.reusable)
+            self._recount(slot)
+
+    def _recount(self, slot: Slot) -> None:
+        """After a change in what it has, or in how it looks to jobs."""
+        self.matcher.version += 1
+        claims = list(slot.claims.values())
+        for claim in claims:
+            self.book(claim, -1)
+        slot.free = defaultdict(int, slot.total | dict.fromkeys(slot.devices, 1))
+        keep_if(self.with_idle_gpus, slot, None, slot.free[GPUS] > 0)
+        for claim in claims:
+            self._replace(None, claim.view)
+        self._review_use(slot)
+
+    def _review_use(self, slot: Slot) -> None:
+        slot.usable = slot.machine.open and slot in self.slots and slot not in self._refused_at
+        self.touch(slot, gained_room=True)
+
+    def _take_claims(self, views: list[ClaimView], proposed: list[int]) -> None:
+        """New claims come in the order in which they were proposed, and are mostly booked already."""
+        claims = self.claims
+        guesses = [claims[number] for number in reversed(proposed) if number in claims]
+        for view in views:
+            if guesses and view.id not in claims and self._restate(guesses[-1], view):
+                guesses.pop()
+            else:
+                self.put(view)
+        for guess in guesses:
+            self.remove(guess.view.id)
+
+    def _restate(self, claim: Claim, view: ClaimView) -> bool:
+        """Gives it the new view, if that leaves the books as they are."""
+        if _booked(view) != _booked(claim.view):
+            return False
+        self._unfile(claim)
+        self._file(Claim(view, claim.slot, claim.kind, claim.weight, claim.cores, claim.holds))
+        self.touched[claim.slot] = None
+        return True
+
+    def _replace(self, old: Claim | None, view: ClaimView) -> None:
+        slot, holds = self.slot(view.machine, view.slot), dict(view.resources)
+        if view.measured_memory_mb:
+            holds["Memory"] = view.measured_memory_mb
+        if view.lending or view.paused:
+            holds.pop(CPUS, None)
+        if old:
+            self.remove(view.id)
+        weight = 0.0 if view.slot == LOCAL_SLOT else weight_of(slot, view.resources, self.now)
+        self.book(Claim(view, slot, self.kinds[view.shape], weight, view.resources.get(CPUS, 0), holds), 1)
+
+    def _charge_limits(self, kind: Kind, sign: int) -> None:
+        for name, amount in kind.limits.items():
+            self.limit_use[name] += sign * amount
+
+    def _file(self, claim: Claim) -> None:
+        view, slot, kind = claim.view, claim.slot, claim.kind
+        number = view.id
+        self.claims[number] = slot.claims[number] = kind.claims[number] = claim
+        if view.reusable:
+            slot.reusable[number] = kind.reusable[number] = claim
+        if view.job is None:
+            self.idle_claims[number] = claim
+        if view.leaving:
+            slot.leaving[number], self.with_leaving[slot] = claim, None
+        elif view.paused:
+            slot.paused[number] = claim
+        if number >= PROPOSED:
+            self.proposed_claims += 1
+        if kind.ladders and (rung := claim.rung()):
+            insort(kind.ladders[claim.on_cores], rung)
+
+    def _unfile(self, claim: Claim) -> None:
+        view, slot, kind = claim.view, claim.slot, claim.kind
+        number = view.id
+        del self.claims[number], slot.claims[number], kind.claims[number]
+        if view.reusable:
+            del slot.reusable[number], kind.reusable[number]
+        if view.job is None:
+            del self.idle_claims[number]
+        if view.leaving:
+            del slot.leaving[number]
+            keep_if(self.with_leaving, slot, None, bool(slot.leaving))
+        elif view.paused:
+            del slot.paused[number]
+        if number >= PROPOSED:
+            self.proposed_claims -= 1
+        if kind.ladders and (rung := claim.rung()):
+            del (ladder := kind.ladders[claim.on_cores])[bisect_left(ladder, rung)]
 
 
-def _add(counter: Counter[str], amounts: dict[str, int], sign: int) -> None:
-    for name, amount in amounts.items():
-        counter[name] += sign * amount
-
-
-def _keep_if(index: dict[Key, Item], key: Key, item: Item, belongs: bool) -> None:
+def keep_if(index: dict[Key, Item], key: Key, item: Item, belongs: bool) -> None:
     if belongs:
         index[key] = item
     else:

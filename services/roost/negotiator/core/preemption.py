@@ -1,14 +1,15 @@
 """Makes room for a job that nothing free fits: by pausing others now, or by vacating them and waiting."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
+from roost.formats.settings.matching import Action
 from roost.negotiator.core import seating
 from roost.negotiator.core.draft import Draft
-from roost.negotiator.core.grounds import Case, Newcomer, case_against
+from roost.negotiator.core.grounds import Case, Newcomer, Order, case_against
 from roost.negotiator.core.limits import over_quota
 from roost.negotiator.core.memory import ShareMoved
 from roost.negotiator.core.model import CPUS, GPUS, PROPOSED, Claim, Earmark, Fit, Request, Seat, Slot
@@ -18,20 +19,23 @@ from roost.negotiator.core.room import (
     beside_reservation,
     free_devices,
     held_by,
-    is_usable,
     unpledged,
 )
 from roost.negotiator.core.shares import Account, is_fairer, rivals
-from roost.wire.jobs import VacateCode
+from roost.negotiator.core.victims import slots_to_weigh
+from roost.wire.jobs import Resources, VacateCode
 
 # Stands for the right to cores, beside the resources themselves.
 _PLEDGE = "pledge"
 # Stands for the GPUs that would do, where a slot's differ.
 _SUITABLE = "suitable GPUs"
+# Where more slots could serve than are all weighed.
+_LOOKS_PAST_A_CHOICE = 20
 
 
 class Choice(NamedTuple):
-    cost: tuple[object, ...]
+    # The order of the worst victim, the work at stake, and how many victims there are.
+    cost: tuple[Order, float, int]
     seat: Seat
     victims: list[Case]
     # Those already being vacated, whose room it counts on.
@@ -41,7 +45,7 @@ class Choice(NamedTuple):
 def preempt(draft: Draft, newcomer: Newcomer) -> bool:
     """Nobody gives way unless the newcomer then fits whole."""
     cases: list[Case] = []
-    pausing = _Choices(draft, newcomer, _pause_choice)
+    pausing = _Choices(draft, newcomer, "pause")
 
     def by_pausing(request: Request) -> Seat | None:
         choice = pausing.cheapest(request)
@@ -79,7 +83,7 @@ def _is_spare(claim: Claim) -> bool:
     if slot.earmarked[GPUS] and slot.devices and GPUS in claim.holds:
         # Other GPUs may be free, and of no use to the newcomer.
         return False
-    return all(slot.free(name) + coming[name] >= amount for name, amount in slot.earmarked.items() if amount)
+    return all(slot.free[name] + coming[name] >= amount for name, amount in slot.earmarked.items() if amount)
 
 
 def _nodes(claim: Claim) -> list[Claim]:
@@ -93,7 +97,8 @@ def _nodes(claim: Claim) -> list[Claim]:
 def _vacate_for(draft: Draft, newcomer: Newcomer, cases: list[Case]) -> bool:
     pool, checkpoint = draft.pool, draft.checkpoint()
     seats: dict[int, Seat] = {}
-    floor, vacating = -math.inf, _Choices(draft, newcomer, _vacate_choice)
+    steps: list[Earmark] = []
+    floor, vacating = -math.inf, _Choices(draft, newcomer, "vacate")
     for node, request in seating.nodes_of(pool, newcomer.kind):
         choice = vacating.cheapest(request)
         if choice is None:
@@ -109,12 +114,12 @@ def _vacate_for(draft: Draft, newcomer: Newcomer, cases: list[Case]) -> bool:
         floor = max([floor, *(case.claim.view.priority for case in own if case.ground == "jobprio")])
         seats[node] = choice.seat
         # Booked node by node, so that each sees what the others have taken.
-        step = Earmark(newcomer.kind, [choice.seat], floor)
+        steps.append(step := Earmark(newcomer.kind, [choice.seat], floor))
         pool.book_earmark(step, 1)
         draft.on_roll_back(partial(pool.book_earmark, step, -1))
     else:
         if not over_quota(newcomer.kind) and any(seat.slot.leaving for seat in seats.values()):
-            for step in newcomer.kind.earmarks[-len(seats) :]:
+            for step in steps:
                 pool.book_earmark(step, -1)
             pool.book_earmark(Earmark(newcomer.kind, [seats[node] for node in sorted(seats)], floor), 1)
             return True
@@ -123,38 +128,51 @@ def _vacate_for(draft: Draft, newcomer: Newcomer, cases: list[Case]) -> bool:
 
 
 class _Choices:
-    """The cheapest room for one node after another. Slots are all weighed once, and not for every node."""
+    """The cheapest room for one node after another. A slot is weighed once, and not for every node."""
 
-    def __init__(
-        self,
-        draft: Draft,
-        newcomer: Newcomer,
-        choose: Callable[[Draft, Newcomer, Request, Seat], Choice | None],
-    ) -> None:
-        self._draft, self._newcomer, self._choose = draft, newcomer, choose
+    def __init__(self, draft: Draft, newcomer: Newcomer, action: Action) -> None:
+        self._draft, self._newcomer, self._action = draft, newcomer, action
+        self._choose = _pause_choice if action == "pause" else _vacate_choice
         self._known: dict[Request, dict[Slot, Choice | None]] = {}
-        self._changed: list[Slot] = []
 
     def cheapest(self, request: Request) -> Choice | None:
-        known = self._known.setdefault(request, {})
-        fresh = {
-            slot: self._weigh(request, slot) for slot in (self._changed if known else self._draft.pool.slots)
-        }
-        known |= fresh
-        while best := min(filter(None, known.values()), key=lambda choice: choice.cost, default=None):
-            if (slot := best.seat.slot) in fresh:
-                self._changed = [slot, *(node.slot for case in best.victims for node in _nodes(case.claim))]
-                break
+        known, fresh = self._known.setdefault(request, {}), set()
+        best, patience = _cheapest(known), _LOOKS_PAST_A_CHOICE
+        for (order, work), slot in slots_to_weigh(self._draft, self._newcomer, request, self._action):
+            if best and order:
+                # More looks could only find a little less work to lose, or a somewhat richer loser.
+                by_share = any(case.ground == "fairshare" for case in best.victims[-1:])
+                patience -= best.cost[0] <= order or (by_share and best.cost[0][:2] == order[:2])
+                if best.cost <= (order, work, 1) or patience < 0:
+                    break
+            if slot not in known:
+                fresh.add(slot)
+                known[slot] = choice = self._weigh(request, slot)
+                best = choice if choice and (best is None or choice.cost < best.cost) else best
+        while best and (slot := best.seat.slot) not in fresh:
             # Shares have moved with each node since it was weighed.
-            known[slot] = fresh[slot] = self._weigh(request, slot)
+            fresh.add(slot)
+            known[slot] = self._weigh(request, slot)
+            best = _cheapest(known)
+        if best:
+            for slot in (
+                best.seat.slot,
+                *(node.slot for case in best.victims for node in _nodes(case.claim)),
+            ):
+                for choices in self._known.values():
+                    choices.pop(slot, None)
         return best
 
     def _weigh(self, request: Request, slot: Slot) -> Choice | None:
         pool, newcomer = self._draft.pool, self._newcomer
-        fit = pool.matcher.fit(request, slot) if slot.total else None
-        if fit and is_usable(pool, slot) and _spares_reservation(newcomer, slot, fit):
+        fit = pool.matcher.fit(request, slot)
+        if fit and slot.usable and _spares_reservation(newcomer, slot, fit):
             return self._choose(self._draft, newcomer, request, Seat(slot, fit))
         return None
+
+
+def _cheapest(choices: dict[Slot, Choice | None]) -> Choice | None:
+    return min(filter(None, choices.values()), key=lambda choice: choice.cost, default=None)
 
 
 def _spares_reservation(newcomer: Newcomer, slot: Slot, fit: Fit) -> bool:
@@ -169,7 +187,7 @@ def _spares_reservation(newcomer: Newcomer, slot: Slot, fit: Fit) -> bool:
 
 def _pause_choice(draft: Draft, newcomer: Newcomer, request: Request, seat: Seat) -> Choice | None:
     slot, fit = seat
-    lacking = Counter({name: amount - available(slot, name) for name, amount in fit.need.items()})
+    lacking = {name: amount - available(slot, name) for name, amount in fit.need.items()}
     lacking[_SUITABLE] = fit.need[GPUS] - len(free_devices(newcomer.kind, slot, fit)) if fit.devices else 0
     if any(amount > 0 for name, amount in lacking.items() if name != CPUS):
         return None
@@ -181,7 +199,7 @@ def _pause_choice(draft: Draft, newcomer: Newcomer, request: Request, seat: Seat
         for case in _cases(draft, newcomer, request, seat, running)
         if case.action != "vacate" or draft.is_resuming(case.claim)
     ]
-    return _choose(draft, newcomer, seat, cases, [], lacking, lambda claim: Counter({CPUS: claim.cores}))
+    return _choose(draft, newcomer, seat, cases, [], lacking, lambda claim: {CPUS: claim.cores})
 
 
 def _vacate_choice(draft: Draft, newcomer: Newcomer, request: Request, seat: Seat) -> Choice | None:
@@ -198,9 +216,7 @@ def _vacate_choice(draft: Draft, newcomer: Newcomer, request: Request, seat: Sea
         held_by([*going, *(case.claim for case in awaited)]),
         slot.earmarked - held_by(for_others),
     )
-    lacking = Counter(
-        {n: amount - slot.free(n) - coming[n] + spoken_for[n] for n, amount in fit.need.items()}
-    )
+    lacking = {n: amount - slot.free[n] - coming[n] + spoken_for[n] for n, amount in fit.need.items()}
     returning = sum(claim.cores for claim in slot.leaving.values() if not claim.view.borrowed)
     rights = unpledged(draft.pool, newcomer, request, slot, fit) + returning - slot.earmarked[CPUS]
     lacking[_PLEDGE] = fit.need[CPUS] - rights
@@ -210,8 +226,8 @@ def _vacate_choice(draft: Draft, newcomer: Newcomer, request: Request, seat: Sea
         spare = len(free_devices(newcomer.kind, slot, fit)) + sum(coming[name] for name in fit.devices)
         lacking[_SUITABLE] = fit.need[GPUS] - spare + spoken_for[GPUS]
 
-    def frees(claim: Claim) -> Counter[str]:
-        return Counter(claim.holds | {_SUITABLE: sum(name in claim.holds for name in fit.devices)})
+    def frees(claim: Claim) -> Resources:
+        return claim.holds | {_SUITABLE: sum(name in claim.holds for name in fit.devices)}
 
     return _choose(draft, newcomer, seat, cases, awaited, lacking, frees)
 
@@ -229,8 +245,8 @@ def _choose(
     seat: Seat,
     cases: list[Case],
     awaited: list[Case],
-    lacking: Counter[str],
-    frees: Callable[[Claim], Counter[str]],
+    lacking: Resources,
+    frees: Callable[[Claim], Resources],
 ) -> Choice | None:
     """The worst jobs that suffice, less any that turn out not to be needed."""
 
@@ -241,20 +257,27 @@ def _choose(
             else (draft.pool.now - case.claim.view.running_since) * case.claim.cores
         )
 
-    def gain(case: Case) -> Counter[str]:
-        return frees(case.claim) + Counter({_PLEDGE: 0 if case.claim.view.borrowed else case.claim.cores})
+    def count(gain: Resources, sign: int) -> None:
+        for name, amount in gain.items():
+            lacking[name] -= sign * amount
 
-    victims = []
+    chosen: list[tuple[Case, Resources]] = []
     for case in sorted(cases, key=lambda case: (case.order, work(case))):
-        if any(lacking[name] > 0 for name in gain(case)):
-            victims.append(case)
-            lacking.subtract(gain(case))
-    if any(amount > 0 for amount in lacking.values()):
+        if max(lacking.values()) <= 0:
+            break
+        freed = frees(case.claim) | {_PLEDGE: 0 if case.claim.view.borrowed else case.claim.cores}
+        gain = {name: amount for name, amount in freed.items() if amount and name in lacking}
+        if any(lacking[name] > 0 for name in gain):
+            chosen.append((case, gain))
+            count(gain, 1)
+    if max(lacking.values()) > 0:
         return None
-    for case in victims[::-1]:
-        if all(lacking[name] + amount <= 0 for name, amount in gain(case).items() if name in lacking):
-            victims.remove(case)
-            lacking.update({name: amount for name, amount in gain(case).items() if name in lacking})
+    victims: list[Case] = []
+    for case, gain in reversed(chosen):
+        if all(lacking[name] + amount <= 0 for name, amount in gain.items()):
+            count(gain, -1)
+        else:
+            victims.insert(0, case)
     if not _is_fair_in_sum(newcomer, seat.fit, victims):
         return None
     worst = max((case.order for case in victims), default=())

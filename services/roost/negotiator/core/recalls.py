@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from itertools import islice
 
+from roost.negotiator.core.attention import Attention
 from roost.negotiator.core.draft import Draft
 from roost.negotiator.core.grounds import Newcomer
 from roost.negotiator.core.limits import full_limit, over_quota
@@ -44,30 +45,35 @@ def recall_for(draft: Draft, newcomer: Newcomer, would_help: Callable[[Claim], b
 def makes_room(pool: Pool, newcomer: Newcomer, claim: Claim) -> bool:
     slot = claim.slot
     return any(
-        all(amount <= slot.free(name) + claim.holds.get(name, 0) for name, amount in fit.need.items())
+        all(amount <= slot.free[name] + claim.holds.get(name, 0) for name, amount in fit.need.items())
         for request in newcomer.kind.requests
         if (fit := pool.matcher.fit(request, slot))
     )
 
 
-def recall_contested(draft: Draft) -> None:
+def recall_contested(draft: Draft, attention: Attention) -> None:
     pool = draft.pool
-    slots = [*pool.with_paused, *(slot for reservation in pool.reservations for slot in reservation.needs)]
-    slots += [seat.slot for earmark in pool.earmarks for seat in earmark.seats]
-    slots += pool.closed
-    claims = [claim for slot in slots if slot.reusable and slot.total for claim in slot.reusable.values()]
-    claims += [
-        claim for slot in pool.gpus_wanted for claim in slot.reusable.values() if GPUS not in claim.holds
-    ]
+    doubted, pool.doubted = pool.doubted, {}
+    claims = [claim for claim in filter(None, map(pool.claims.get, doubted)) if _no_longer_suits(pool, claim)]
+    for slot in attention.touched | pool.touched:
+        if slot.total and (slot.is_contested() or not slot.machine.open):
+            claims += slot.reusable.values()
+        elif slot in pool.gpus_wanted:
+            claims += [claim for claim in slot.reusable.values() if GPUS not in claim.holds]
     for kind in [kind for kind in pool.kinds.values() if kind.reusable]:
         if kind.local and (pool.memory.pool_shutdown or not pool.local_slot(kind)):
             claims += kind.reusable.values()
         if kind.shunned:
             claims += [claim for claim in kind.reusable.values() if claim.slot.machine.name in kind.shunned]
-        if (kind.submitter.group and over_quota(kind)) or (kind.limits and full_limit(pool, kind, times=0)):
+        if over_quota(kind) or (kind.limits and full_limit(pool, kind, times=0)):
             claims += kind.reusable.values()
     for claim in claims:
         draft.recall(claim)
+
+
+def _no_longer_suits(pool: Pool, claim: Claim) -> bool:
+    """Nobody else checks a job's requirements when a claim is reused."""
+    return bool(claim.slot.total) and not pool.matcher.fit(claim.kind.requests[0], claim.slot)
 
 
 def _comes_before(newcomer: Newcomer, holder: Kind, weight: float) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
 from roost.negotiator.core.grounds import Newcomer
+from roost.negotiator.core.limits import over_quota
 from roost.negotiator.core.model import CPUS, Claim, Kind, Request, Reservation, Seat, Slot
 from roost.negotiator.core.pool import SAMPLE, Pool
 from roost.negotiator.core.seating import nodes_of
@@ -41,7 +42,7 @@ def reserve(pool: Pool, newcomer: Newcomer, ahead: Callable[[], Iterator[Newcome
     if seats is None and (seats := choose_seats(pool, kind, may_take)) is None:
         return
     # Room gathered behind a suspended job might be kept from others for ever.
-    if any(_likely_wait(pool, slot, fit.need) == math.inf for slot, fit in seats):
+    if any(_likely_wait(pool, slot, fit.need) == math.inf for slot, fit in seats) or over_quota(kind, seats):
         return
     slots = dict.fromkeys(seat.slot for seat in seats)
     rivals = (
@@ -62,17 +63,21 @@ def cancel(pool: Pool, reservation: Reservation) -> None:
     pool.reservations.remove(reservation)
     reservation.kind.reservation = None
     for slot in reservation.needs:
-        slot.reservation = pool.changed[slot] = None
+        slot.reservation = None
+        pool.touch(slot, gained_room=True)
 
 
 def is_sound(pool: Pool, reservation: Reservation) -> bool:
-    requests = (request for request in reservation.kind.requests for _ in range(request.count))
+    return still_suit(pool, reservation.kind, reservation.seats) and all(
+        _fits_empty(slot, need) for slot, need in reservation.needs.items()
+    )
+
+
+def still_suit(pool: Pool, kind: Kind, seats: list[Seat]) -> bool:
     return all(
-        slot.machine.open
-        and (fit := pool.matcher.fit(request, slot)) is not None
-        and fit.need == seat_fit.need
-        for request, (slot, seat_fit) in zip(requests, reservation.seats, strict=True)
-    ) and all(_fits_empty(slot, need) for slot, need in reservation.needs.items())
+        slot.machine.open and (fit := pool.matcher.fit(request, slot)) is not None and fit.need == was.need
+        for (_, request), (slot, was) in zip(kind.nodes, seats, strict=True)
+    )
 
 
 def review(pool: Pool, reservation: Reservation) -> None:
@@ -103,10 +108,9 @@ def choose_seats(pool: Pool, kind: Kind, allowed: Callable[[Slot], bool]) -> lis
     for node, request in nodes_of(pool, kind):
         if request not in options:
             options[request] = {}
-            nodes = sum(part.count for part in kind.requests)
             held = filter(allowed, kind.reservation.needs) if kind.reservation else ()
             slots = dict.fromkeys(
-                chain(islice(filter(allowed, _suiting(pool, request)), SAMPLE + nodes), held)
+                chain(islice(filter(allowed, _suiting(pool, request)), SAMPLE + len(kind.nodes)), held)
             )
             fits = ((slot, pool.matcher.fit(request, slot)) for slot in slots)
             if sum(slot.total[CPUS] // max(1, fit.need[CPUS]) for slot, fit in fits if fit) < request.count:
@@ -122,16 +126,24 @@ def choose_seats(pool: Pool, kind: Kind, allowed: Callable[[Slot], bool]) -> lis
     return [seats[node] for node in sorted(seats)]
 
 
-def in_the_way(pool: Pool, slot: Slot, need: Resources) -> list[Claim]:
+def in_the_way(slot: Slot, need: Resources) -> list[Claim]:
     """The claims that must end, taking the youngest first: a job that has run long is likely to run on."""
-    lacking = {name: amount - slot.free(name) for name, amount in need.items()}
-    lacking[CPUS] = need[CPUS] - (slot.total[CPUS] - slot.pledged)
-    blockers = []
-    for claim in sorted(slot.claims.values(), key=lambda claim: _age(pool, claim)):
-        frees = claim.holds | {CPUS: 0 if claim.view.borrowed else claim.cores}
-        if any(amount > 0 and frees.get(name) for name, amount in lacking.items()):
+    free, blockers = slot.free, []
+    cores = need[CPUS] - (slot.total[CPUS] - slot.pledged)
+    lacking = {name: amount - free[name] for name, amount in need.items() if amount > free[name]}
+    lacking.pop(CPUS, None)
+    for claim in sorted(slot.claims.values(), key=_began, reverse=True):
+        if cores <= 0 and not lacking:
+            break
+        if helps := cores > 0 and not claim.view.borrowed:
+            cores -= claim.cores
+        for name in list(lacking):
+            if amount := claim.holds.get(name):
+                helps = True
+                if (left := lacking.pop(name) - amount) > 0:
+                    lacking[name] = left
+        if helps:
             blockers.append(claim)
-            lacking = {name: amount - frees.get(name, 0) for name, amount in lacking.items()}
     return blockers
 
 
@@ -156,6 +168,7 @@ def _make(pool: Pool, kind: Kind, seats: list[Seat], made_at: float) -> None:
     pool.reservations.append(kind.reservation)
     for slot in needs:
         slot.reservation = kind.reservation
+        pool.touch(slot)
 
 
 def _would_be_overtaken(pool: Pool, request: Request) -> bool:
@@ -165,9 +178,9 @@ def _would_be_overtaken(pool: Pool, request: Request) -> bool:
             if 0 < len(fit.devices) < len(slot.devices):
                 return True
             # While others wait, what is free now will not be by the time that a claim ends.
-            contested = slot.free(CPUS) > 0 and len(pool.waiting) > 1
-            lacking = [(name, n if contested else n - slot.free(name)) for name, n in fit.need.items()]
-            lacking = [(name, lack) for name, lack in lacking if fit.need[name] > slot.free(name)]
+            contested = slot.free[CPUS] > 0 and len(pool.waiting) > 1
+            lacking = [(name, n if contested else n - slot.free[name]) for name, n in fit.need.items()]
+            lacking = [(name, lack) for name, lack in lacking if fit.need[name] > slot.free[name]]
             if any(
                 c.view.resources.get(name, 0) < lack for name, lack in lacking for c in slot.claims.values()
             ):
@@ -184,10 +197,13 @@ def _fits_empty(slot: Slot, need: Resources) -> bool:
 
 
 def _likely_wait(pool: Pool, slot: Slot, need: Resources) -> float:
-    return max((_age(pool, claim) for claim in in_the_way(pool, slot, need)), default=-1.0)
+    blockers = in_the_way(slot, need)
+    return max(0.0, pool.now - _began(blockers[-1])) if blockers else -1.0
 
 
-def _age(pool: Pool, claim: Claim) -> float:
-    if claim.view.job is None or claim.view.leaving:
-        return 0.0
-    return math.inf if claim.view.suspended else max(0.0, pool.now - claim.view.running_since)
+def _began(claim: Claim) -> float:
+    """One that is ending counts as brand new, and one that is suspended as endlessly old."""
+    view = claim.view
+    if view.job is None or view.leaving:
+        return math.inf
+    return -math.inf if view.suspended else view.running_since

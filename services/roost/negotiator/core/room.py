@@ -17,10 +17,6 @@ class Room(IntEnum):
     OWN = 2
 
 
-def is_usable(pool: Pool, slot: Slot) -> bool:
-    return slot.machine.open and slot.resting_until <= pool.now
-
-
 def held_by(claims: Iterable[Claim]) -> Counter[str]:
     total: Counter[str] = Counter()
     for claim in claims:
@@ -30,15 +26,16 @@ def held_by(claims: Iterable[Claim]) -> Counter[str]:
 
 def available(slot: Slot, resource: str) -> int:
     """What is free, less what earmarks need beyond what is still to be vacated."""
-    if not slot.earmarked.get(resource):
-        return slot.free(resource)
+    if resource not in slot.earmarked:
+        return slot.free[resource]
     coming = sum(claim.holds.get(resource, 0) for claim in slot.leaving.values())
-    return slot.free(resource) - max(0, slot.earmarked[resource] - coming)
+    return slot.free[resource] - max(0, slot.earmarked[resource] - coming)
 
 
 def room_for(pool: Pool, newcomer: Newcomer, request: Request, slot: Slot, fit: Fit) -> Room:
+    free = slot.free
     for resource, amount in fit.need.items():
-        if available(slot, resource) < amount:
+        if free[resource] < amount or (slot.earmarked and available(slot, resource) < amount):
             return Room.NONE
     if fit.devices and len(free_devices(newcomer.kind, slot, fit)) < fit.need[GPUS]:
         return Room.NONE
@@ -62,7 +59,7 @@ def kept_for_gpus(pool: Pool, slot: Slot, need: Resources) -> int:
     """The cores that a job with no GPU should leave for the slot's idle ones."""
     if slot not in pool.with_idle_gpus or GPUS in need:
         return 0
-    return slot.free(GPUS) * pool.settings.cores_per_idle_gpu
+    return slot.free[GPUS] * pool.settings.cores_per_idle_gpu
 
 
 def borrows_from_gpus(cores: int, spare: int, kept: int) -> bool:
@@ -77,9 +74,9 @@ def free_devices(kind: Kind, slot: Slot, fit: Fit) -> list[str]:
         for seat in slot.reservation.seats:
             if seat.slot is slot and seat.fit.devices:
                 # Once one of them is free, it stays so until all are.
-                free = [name for name in seat.fit.devices if not slot.held[name] and name not in promised]
+                free = [name for name in seat.fit.devices if slot.free[name] > 0 and name not in promised]
                 promised += free[: seat.fit.need[GPUS]]
-    return [name for name in fit.devices if not slot.held[name] and name not in promised]
+    return [name for name in fit.devices if slot.free[name] > 0 and name not in promised]
 
 
 def unpledged(pool: Pool, newcomer: Newcomer, request: Request, slot: Slot, fit: Fit) -> int:

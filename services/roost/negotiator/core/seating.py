@@ -1,14 +1,12 @@
 """Finds free room for each node of a job, and gives paused jobs their cores back."""
 
 import math
-from collections.abc import Callable, Iterator
-from itertools import accumulate, chain, compress
-from operator import itemgetter
+from collections.abc import Callable, Iterable
 
 from roost.negotiator.core.draft import Draft
 from roost.negotiator.core.grounds import Newcomer
 from roost.negotiator.core.limits import over_quota
-from roost.negotiator.core.model import CPUS, GPUS, Claim, Fit, Kind, Request, Seat, Slot
+from roost.negotiator.core.model import CPUS, GPUS, Claim, Fit, Kind, Request, Seat, Slot, Tier
 from roost.negotiator.core.pool import Pool
 from roost.negotiator.core.room import (
     Room,
@@ -17,64 +15,68 @@ from roost.negotiator.core.room import (
     borrowers_to_pause,
     borrows_from_gpus,
     free_devices,
-    is_usable,
     kept_for_gpus,
     room_for,
 )
-from roost.negotiator.core.vacancies import Entry, with_room
 
+# Not where it last failed, its right to the cores, and clear of idle GPUs; the ranks; how full the slot is.
 _Score = tuple[tuple[bool, Room, bool], tuple[float, ...], tuple[int, int, int, int]]
-# Stands for a preference that depends on what is free.
-_UNKNOWN = (math.inf,)
-# How many seats of one stretch are compared, when none is as good as was hoped.
+# For each class of slots, how many seats are compared when none is as good as was hoped.
 _LOOKS_PAST_A_SEAT = 20
 
 
-def nodes_of(pool: Pool, kind: Kind) -> Iterator[tuple[int, Request]]:
+def nodes_of(pool: Pool, kind: Kind) -> list[tuple[int, Request]]:
     """Each node's number and request. Those that fewest slots suit come first, and so find room."""
-    numbered = list(enumerate(request for request in kind.requests for _ in range(request.count)))
-    if len(kind.requests) > 1:
-        choice = {r: sum(pool.matcher.fit(r, slot) is not None for slot in pool.slots) for r in kind.requests}
-        numbered.sort(key=lambda node: choice[node[1]])
-    return iter(numbered)
+    if len(kind.requests) == 1:
+        return kind.nodes
+    choice = {r: sum(pool.matcher.fit(r, slot) is not None for slot in pool.slots) for r in kind.requests}
+    return sorted(kind.nodes, key=lambda node: choice[node[1]])
 
 
-def best_seat(pool: Pool, newcomer: Newcomer, request: Request) -> tuple[Seat, Room] | None:
+def best_seat(pool: Pool, newcomer: Newcomer, request: Request) -> tuple[_Score, Seat] | None:
     """Away from its last failure, on its own cores, clear of idle GPUs; then by the ranks; then the fullest
     slot, which keeps others whole.
     """
-    best: tuple[Seat, Room] | None = None
-    best_score: tuple[object, ...] = ()
-    matcher = pool.matcher
-    for hope, gpus, entries in sorted(_stretches(pool, request), key=itemgetter(0), reverse=True):
-        if hope < best_score:
-            break
-        patience = _LOOKS_PAST_A_SEAT if hope[1] is not _UNKNOWN else math.inf
-        for cores, memory, serial, slot in entries:
-            # The rest of the stretch is emptier still.
-            if patience <= 0 or (*hope[:2], (spare := (-gpus, -cores, -memory, -serial))) < best_score:
-                break
-            fit = matcher.fit(request, slot)
-            if fit and is_usable(pool, slot) and (room := room_for(pool, newcomer, request, slot, fit)):
-                standing = slot.machine.name != newcomer.kind.failed_on, room, hope[0][2]
-                if (score := (standing, matcher.preference(request, slot, fit), spare)) > best_score:
-                    best, best_score = (Seat(slot, fit), room), score
-                patience -= 1
+    best = None
+    tiers = pool.matcher.tiers(request, pool.vacancies.refresh())
+    for clear in (True, False):
+        for tier in tiers:
+            if best and best[0][:2] > ((True, Room.OWN, clear), tier.preference):
+                return best
+            if clear or (pool.with_idle_gpus and not tier.takes_gpus):
+                best = _best_of(pool, newcomer, request, tier, clear, best)
     return best
 
 
-def _stretches(pool: Pool, request: Request) -> Iterator[tuple[_Score, int, Iterator[Entry]]]:
-    """Parts of shelves with room enough, each with the best score that it could have, and its idle GPUs."""
-    for (number, gpus, wanted), shelf in pool.vacancies.shelves(request.reads).items():
-        fit = request.fits.get(number) or pool.matcher.class_fit(request, shelf[0][3], number)
-        if fit is None or shelf[-1][0] < (cores := fit.need[CPUS]) or gpus < fit.need.get(GPUS, 0):
-            continue
-        clear = cores + (gpus * pool.settings.cores_per_idle_gpu if gpus and GPUS not in fit.need else 0)
-        memory, preference = fit.need.get("Memory", 0), fit.preference or _UNKNOWN
-        for least, below in ((clear, math.inf), (cores, clear))[: 1 if wanted or clear == cores else 2]:
-            if first := next(entries := with_room(shelf, least, below, memory), None):
-                spare = -gpus, -first[0], -first[1], -first[2]
-                yield ((True, Room.OWN, least == clear), preference, spare), gpus, chain([first], entries)
+def _best_of(
+    pool: Pool,
+    newcomer: Newcomer,
+    request: Request,
+    tier: Tier,
+    clear: bool,
+    best: tuple[_Score, Seat] | None,
+) -> tuple[_Score, Seat] | None:
+    """Looks at the tier's slots where it would leave idle GPUs their cores, or at the others."""
+    vacancies, kept = pool.vacancies, 0 if tier.takes_gpus else pool.settings.cores_per_idle_gpu
+    patience = math.inf if request.ranks_what_is_free else _LOOKS_PAST_A_SEAT * tier.classes
+    for (gpus, cores, memory), slots in vacancies.with_room(tier.slots, tier.least, kept, clear):
+        for slot in vacancies.members(slots):
+            fit = pool.matcher.fit(request, slot)
+            if fit is None or not (room := room_for(pool, newcomer, request, slot, fit)):
+                continue
+            standing = slot.machine.name != newcomer.kind.failed_on, room, clear
+            preference = fit.preference or pool.matcher.preference(request, slot, fit)
+            score = standing, preference, (-gpus, -cores, -memory, -slot.number)
+            if best is None or score > best[0]:
+                best = score, Seat(slot, fit)
+            patience -= 1
+            as_hoped = standing[0] and room is Room.OWN
+            if not patience or (as_hoped and fit.preference):
+                return best
+            if as_hoped and request.classes.of[slot].any_disk:
+                # The others have as much free, and so rank the same.
+                break
+    return best
 
 
 def start(
@@ -82,50 +84,49 @@ def start(
 ) -> bool:
     """Seats every node, or none."""
     kind, checkpoint = newcomer.kind, draft.checkpoint()
-    if kind.parallel and not make_room and not _might_fit(draft.pool, newcomer):
+    if (
+        kind.parallel
+        and not make_room
+        and not all(_might_fit(draft.pool, newcomer, r) for r in kind.requests)
+    ):
         return False
     seats: dict[int, Seat] = {}
     borrowed = False
     for node, request in nodes_of(draft.pool, kind):
         if found := best_seat(draft.pool, newcomer, request):
-            seats[node], borrowed = found[0], found[1] is Room.BORROWED
-        elif make_room and (seat := make_room(request)):
-            seats[node] = seat
+            seat, borrowed = found[1], found[0][0][1] is Room.BORROWED
+        elif make_room and (made := make_room(request)):
+            seat = made
         else:
             draft.roll_back(checkpoint)
             return False
-        seats[node] = draft.seat(kind, seats[node], node, newcomer.priority, borrowed)
-    in_order = [seats[node] for node in sorted(seats)]
+        seats[node] = draft.seat(kind, seat, node, newcomer.priority, borrowed)
     if over_quota(kind):
         draft.roll_back(checkpoint)
         return False
-    draft.grant(kind, in_order, borrowed)
+    draft.grant(kind, list(map(seats.__getitem__, range(len(seats)))), borrowed)
     return True
 
 
-def _might_fit(pool: Pool, newcomer: Newcomer) -> bool:
+def _might_fit(pool: Pool, newcomer: Newcomer, request: Request) -> bool:
     """One look at each slot, where seating node after node only to fail would take one for each node."""
-    for request in newcomer.kind.requests:
-        fits = [(slot, fit) for slot in pool.with_idle_cores if (fit := pool.matcher.fit(request, slot))]
-        nodes = [slot.free(CPUS) // max(1, fit.need[CPUS]) for slot, fit in fits]
-        welcome = (room_for(pool, newcomer, request, slot, fit) for slot, fit in fits)
-        if sum(nodes) < request.count or not any(
-            n >= request.count for n in accumulate(compress(nodes, welcome))
-        ):
-            return False
-    return True
+    lacking = request.count
+    for slot in pool.with_room(request):
+        if (fit := pool.matcher.fit(request, slot)) and room_for(pool, newcomer, request, slot, fit):
+            lacking -= min(slot.free[name] // amount for name, amount in fit.need.items() if amount)
+            if lacking <= 0:
+                return True
+    return False
 
 
 def start_at(draft: Draft, newcomer: Newcomer, seats: list[Seat]) -> bool:
     """Starts it on slots that were promised to it, pausing whoever has borrowed their cores meanwhile."""
+    if over_quota(newcomer.kind, seats):
+        return False
     checkpoint, taken = draft.checkpoint(), []
     for node, (slot, fit) in enumerate(seats):
-        cores = fit.need[CPUS]
-        first_call = sum(c.cores for c in slot.paused.values() if c.view.borrowed and _came_first(slot, c))
-        lacks = any(slot.free(name) < amount for name, amount in fit.need.items() if name != CPUS)
-        lacks |= bool(fit.devices) and len(free_devices(newcomer.kind, slot, fit)) < fit.need[GPUS]
-        borrowers = borrowers_to_pause(slot, cores)
-        if lacks or borrowers is None or slot.total[CPUS] - slot.pledged - first_call < cores:
+        promised = _has_but_for_borrowers(newcomer.kind, slot, fit)
+        if (borrowers := borrowers_to_pause(slot, fit.need[CPUS]) if promised else None) is None:
             draft.roll_back(checkpoint)
             return False
         for claim in borrowers:
@@ -133,6 +134,16 @@ def start_at(draft: Draft, newcomer: Newcomer, seats: list[Seat]) -> bool:
         taken.append(draft.seat(newcomer.kind, seats[node], node, newcomer.priority, borrowed=False))
     draft.grant(newcomer.kind, taken, borrowed=False)
     return True
+
+
+def _has_but_for_borrowers(kind: Kind, slot: Slot, fit: Fit) -> bool:
+    for name, amount in fit.need.items():
+        if amount > (slot.total[CPUS] - slot.pledged if name == CPUS else slot.free[name]):
+            return False
+    if fit.devices and len(free_devices(kind, slot, fit)) < fit.need[GPUS]:
+        return False
+    first_call = sum(c.cores for c in slot.paused.values() if c.view.borrowed and _came_first(slot, c))
+    return slot.total[CPUS] - slot.pledged - first_call >= fit.need[CPUS]
 
 
 def start_locally(draft: Draft, newcomer: Newcomer) -> bool:
@@ -145,14 +156,13 @@ def start_locally(draft: Draft, newcomer: Newcomer) -> bool:
     return True
 
 
-def resume_paused(draft: Draft) -> None:
+def resume_paused(draft: Draft, slots: Iterable[Slot]) -> None:
     """Lenders first, then the best of the others on each slot. A draining machine lets them resume too."""
-    for slot in list(draft.pool.with_paused):
+    for slot in [slot for slot in slots if slot.paused and slot.total]:
         for claim in sorted(
             slot.paused.values(), key=lambda c: (c.view.borrowed, -c.view.priority, c.view.id)
         ):
-            if slot.total:
-                _resume(draft, slot, claim)
+            _resume(draft, slot, claim)
 
 
 def _resume(draft: Draft, slot: Slot, claim: Claim) -> None:

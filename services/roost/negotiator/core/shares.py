@@ -46,7 +46,10 @@ class Submitter:
 
 def rivals(one: Submitter, other: Submitter) -> tuple[Account, Account]:
     """The two accounts at which two different submitters' paths part."""
-    return next(pair for pair in zip(one.path, other.path, strict=False) if pair[0] is not pair[1])
+    depth = 0
+    while one.path[depth] is other.path[depth]:
+        depth += 1
+    return one.path[depth], other.path[depth]
 
 
 def would_go_to(waiting: Submitter, holder: Submitter, weight: float) -> bool:
@@ -97,7 +100,7 @@ class Shares:
         if submitter.standing.at != self.now:
             self._accrue(submitter)
         for account in submitter.path:
-            account.use = round(account.use + weight, 9)
+            account.use += weight
 
     def refresh(self, submitter: Submitter) -> None:
         """Brings its priority up to now."""

@@ -1,85 +1,97 @@
-"""The slots that have idle cores, shelved so that the best for a job is found without looking at them all.
+"""The usable slots, shelved by what they have free, so that a job need not look at them all.
 
-The slots of a shelf are of one class and have as many idle GPUs. They are in order from the fullest.
+A set of slots is an integer, a bit for each, so one `&` tells which of many equally full ones suit a job.
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from roost.negotiator.core.matching import Matcher
 from roost.negotiator.core.model import CPUS, GPUS, Slot
 
-# Idle cores, free memory, and a number that no other slot has.
-Entry = tuple[int, int, int, Slot]
-# The class, idle GPUs, and whether a job waits for those.
-Label = tuple[int, int, bool]
-
-_MAX_NOTED = 50_000
+# Idle GPUs, idle cores and free memory.
+Spare = tuple[int, int, int]
 
 
-@dataclass(slots=True)
-class _Shelving:
-    """For the requests that read one set of machine attributes."""
+class _Shelf(NamedTuple):
+    """The slots with so many idle GPUs and cores, in order of their free memory."""
 
-    # How many of the changes it has taken in.
-    seen: int
-    shelves: dict[Label, list[Entry]] = field(default_factory=dict)
-    places: dict[Slot, tuple[Label, Entry]] = field(default_factory=dict)
+    gpus: int
+    cores: int
+    # No job waits for the cores that are kept for those GPUs.
+    lendable: bool
+    memories: list[int]
+    slots: list[int]
 
 
 class Vacancies:
-    def __init__(
-        self, matcher: Matcher, with_idle_cores: dict[Slot, None], gpus_wanted: dict[Slot, None]
-    ) -> None:
-        self._matcher = matcher
-        self._with_idle_cores = with_idle_cores
+    def __init__(self, numbered: dict[int, Slot], gpus_wanted: dict[Slot, None]) -> None:
+        # Those whose place may be out of date.
+        self.stale: dict[Slot, None] = {}
         self._gpus_wanted = gpus_wanted
-        self._changes: list[Slot] = []
-        self._by_reads: dict[frozenset[str], _Shelving] = {}
+        self._numbered = numbered
+        self._vacant = 0
+        self._shelves: list[_Shelf] = []
+        self._by_label: dict[tuple[int, int, bool], _Shelf] = {}
+        self._places: dict[Slot, tuple[_Shelf, int]] = {}
 
-    def note(self, slot: Slot) -> None:
-        """Call it when a slot's class or what it has free may have changed."""
-        self._changes.append(slot)
-        if len(self._changes) > _MAX_NOTED:
-            # One that has fallen far behind is no longer in use, and is quicker to make anew.
-            in_use = {reads: one for reads, one in self._by_reads.items() if one.seen > _MAX_NOTED // 2}
-            self._by_reads = in_use
-            for reads in in_use:
-                self.shelves(reads)
-                in_use[reads].seen = 0
-            self._changes.clear()
+    def refresh(self) -> int:
+        """Brings the shelves up to date, and gives the slots that have idle cores."""
+        for slot in self.stale:
+            bit, old = 1 << slot.number, self._places.pop(slot, None)
+            if old:
+                self._take_off(bit, *old)
+            if slot.usable:
+                self._places[slot] = self._put_on(bit, slot)
+            if (slot.usable and slot.free[CPUS] > 0) != (old is not None and old[0].cores > 0):
+                self._vacant ^= bit
+        self.stale.clear()
+        return self._vacant
 
-    def shelves(self, reads: frozenset[str]) -> dict[Label, list[Entry]]:
-        if (shelving := self._by_reads.get(reads)) is None:
-            shelving = self._by_reads[reads] = _Shelving(len(self._changes))
-            self._shelve(shelving, reads, self._with_idle_cores)
-        elif shelving.seen < len(self._changes):
-            self._shelve(shelving, reads, dict.fromkeys(self._changes[shelving.seen :]))
-            shelving.seen = len(self._changes)
-        return shelving.shelves
+    def with_room(
+        self, among: int, least: Spare, kept: int = 0, clear: bool = True
+    ) -> Iterator[tuple[Spare, int]]:
+        """Sets of equally full slots, from the fullest.
 
-    def _shelve(self, shelving: _Shelving, reads: frozenset[str], slots: Iterable[Slot]) -> None:
-        shelves = shelving.shelves
-        for slot in slots:
-            if place := shelving.places.pop(slot, None):
-                shelf = shelves[place[0]]
-                del shelf[bisect_left(shelf, place[1])]
-                if not shelf:
-                    del shelves[place[0]]
-            if slot.machine.open and slot in self._with_idle_cores:
-                label = self._matcher.class_of(slot, reads), slot.free(GPUS), slot in self._gpus_wanted
-                entry = slot.free(CPUS), slot.free("Memory"), slot.serial, slot
-                insort(shelves.setdefault(label, []), entry)
-                shelving.places[slot] = label, entry
+        They are `clear` if they also have `kept` cores for each idle GPU. If not, they must lend those.
+        """
+        _, least_cores, memory = least
+        for gpus, cores, lendable, memories, slots in self._shelves[bisect_left(self._shelves, least[:2]) :]:
+            if memories[-1] < memory or cores < least_cores:
+                continue
+            if (cores >= least_cores + gpus * kept) is clear and (clear or lendable):
+                for index in range(bisect_left(memories, memory), len(memories)):
+                    if found := slots[index] & among:
+                        yield (gpus, cores, memories[index]), found
 
+    def members(self, slots: int) -> Iterator[Slot]:
+        while slots:
+            rest = slots & (slots - 1)
+            yield self._numbered[(slots ^ rest).bit_length() - 1]
+            slots = rest
 
-def with_room(shelf: list[Entry], cores: int, below: float, memory: int) -> Iterator[Entry]:
-    """Those with at least this memory, and from `cores` to `below` idle cores."""
-    index = bisect_left(shelf, (cores, memory))
-    while index < len(shelf) and (entry := shelf[index])[0] < below:
-        if entry[1] >= memory:
-            yield entry
-            index += 1
+    def _put_on(self, bit: int, slot: Slot) -> tuple[_Shelf, int]:
+        free = slot.free
+        gpus, cores, memory = free[GPUS], free[CPUS], free["Memory"]
+        # Measured memory can overdraw a slot, and so can claims from before a reconfiguration.
+        if gpus < 0 or cores < 0 or memory < 0:
+            gpus, cores, memory = max(0, gpus), max(0, cores), max(0, memory)
+        label = gpus, cores, slot not in self._gpus_wanted
+        if (shelf := self._by_label.get(label)) is None:
+            insort(self._shelves, shelf := self._by_label.setdefault(label, _Shelf(*label, [], [])))
+        index = bisect_left(memories := shelf.memories, memory)
+        if index < len(memories) and memories[index] == memory:
+            shelf.slots[index] |= bit
         else:
-            index = bisect_left(shelf, (entry[0], memory), index)
+            memories.insert(index, memory)
+            shelf.slots.insert(index, bit)
+        return shelf, memory
+
+    def _take_off(self, bit: int, shelf: _Shelf, memory: int) -> None:
+        index = bisect_left(shelf.memories, memory)
+        if shelf.slots[index] != bit:
+            shelf.slots[index] ^= bit
+            return
+        del shelf.slots[index], shelf.memories[index]
+        if not shelf.slots:
+            del self._shelves[bisect_left(self._shelves, label := shelf[:3])], self._by_label[label]

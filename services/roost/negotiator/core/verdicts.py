@@ -14,7 +14,8 @@ from roost.classad import (
     unparse,
 )
 from roost.formats.units import counted
-from roost.negotiator.core.matching import Reach, asked
+from roost.negotiator.core.classes import Reach
+from roost.negotiator.core.matching import asked
 from roost.negotiator.core.model import Kind, Request, Slot
 from roost.negotiator.core.pool import Pool
 from roost.negotiator.core.reservations import choose_seats
@@ -39,10 +40,10 @@ def verdict(pool: Pool, kind: Kind) -> str:
     if kind.local:
         return ""
     for request in kind.requests:
-        if not any(pool.matcher.fit(request, slot, heed_bars=False) for slot in pool.examples(request.reads)):
+        if not any(pool.matcher.fit(request, slot, heed_bars=False) for slot in request.classes.examples()):
             return POSTPONED if pool.matcher.must_wait(request) else _paced_mismatch(pool, request)
     if kind.parallel and choose_seats(pool, kind, lambda slot: True) is None:
-        nodes = counted(sum(request.count for request in kind.requests), "node")
+        nodes = counted(len(kind.nodes), "node")
         return f"The machines that suit it could not hold its {nodes} at once, even if they were empty."
     return ""
 
@@ -59,7 +60,7 @@ def _paced_mismatch(pool: Pool, request: Request) -> str:
 
 
 def _mismatch(pool: Pool, request: Request) -> str:
-    everyone = pool.examples(request.reads)
+    everyone = sorted(request.classes.examples(), key=lambda slot: slot.number)
     requirements: Attribute | None = request.ad.lookup("requirements")
     whole = (
         requirements
