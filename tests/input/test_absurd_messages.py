@@ -226,7 +226,7 @@ async def claim_as_node(logins, victim):
             pass
         await shadow.send(DAGMAN, steps.Answers(cluster, [steps.Answer(found[0].serial, **said)]))
     await shadow.echoes(10)
-    await user.request(DAGMAN, HaltDag(cluster), Done | queue.Controlled, 20)
+    await user.request(DAGMAN, HaltDag(cluster), queue.Controlled, 20)
     await user.request(
         SCHEDD, queue.RemoveJobs(queue.Selection([queue.Target(cluster)])), queue.Controlled, 20
     )

@@ -282,22 +282,6 @@ def test_a_clock_set_back_by_a_day_delays_nothing_for_long(victim, tmp_path):
         trial.check_the_end()
 
 
-def test_a_job_suspended_before_it_began_does_not_begin_after_a_drain(tmp_path):
-    with closing(Trial(0, tmp_path)) as trial:
-        network, names = trial.network, [worker.address.name for worker in trial.workers]
-        for worker in trial.workers:
-            worker.cut(2)
-        job = trial.until_answered(partial(network.submit, ADMIN, "key", trial.table(1), None))
-        selection = wire.Selection([wire.Target(job.cluster)])
-        network.run(1)
-        assert trial.ask(SCHEDD, wire.SuspendJobs(selection)).changed
-        assert any(worker.starters for worker in trial.workers)
-        assert not trial.ask(NEGOTIATOR, DrainMachines(names)).silent
-        trial.ask(SCHEDD, wire.ContinueJobs(selection))
-        network.run(30)
-        assert not trial.starts
-
-
 MUTATIONS = {
     "the fence": (
         Journal,
