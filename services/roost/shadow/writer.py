@@ -21,7 +21,7 @@ from roost.wire.errors import require_format
 from roost.wire.joblog import ConfirmLogs, WriteLogs
 from roost.wire.message import Record
 
-FORMAT = 2
+FORMAT = 1
 # The length and the CRC of what follows.
 _FRAME = struct.Struct("<II")
 _MARK_BYTES = 128
@@ -47,9 +47,7 @@ class LogWriter:
     def __init__(self, folder: Path) -> None:
         self._slots = folder / "intent.0", folder / "intent.1"
         self._known_to_last: set[Path] = set()
-        stored = [*filter(None, map(_whole, self._slots))]
-        if not stored and (unframed := folder / "intent").exists():  # format 1
-            stored.append(unframed.read_bytes())
+        stored = filter(None, map(_whole, self._slots))
         intents = [msgspec.msgpack.decode(body, type=Intent) for body in stored]
         self._intent = max(intents, key=lambda intent: intent.serial, default=Intent(FORMAT))
         require_format(folder, self._intent.format, FORMAT)

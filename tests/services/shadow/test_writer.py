@@ -1,11 +1,10 @@
 import errno
 import os
 
-import msgspec
 import pytest
 
 from roost.formats.eventlog import LogFormat, Submitted
-from roost.shadow.writer import Intent, LogWriter
+from roost.shadow.writer import LogWriter
 from roost.wire.joblog import LogEntry, WriteLogs
 from tests.pools import logged_events
 
@@ -52,13 +51,6 @@ def test_an_intent_that_was_cut_short_leaves_the_one_before(tmp_path, monkeypatc
         path.write_bytes(new + old[len(new) :])
     LogWriter(tmp_path).write(batch(log, [2, 3, 4]), LogFormat())
     assert procs(log) == [1, 2, 3, 4]
-
-
-def test_an_intent_of_the_first_format_still_counts(tmp_path):
-    (tmp_path / "intent").write_bytes(msgspec.msgpack.encode(Intent(1, "q", last=2)))
-    for numbers in ([1, 2, 3], [3, 4]):
-        LogWriter(tmp_path).write(batch(tmp_path / "job.log", numbers), LogFormat())
-    assert procs(tmp_path / "job.log") == [3, 4]
 
 
 def test_a_log_that_cannot_be_written_is_reported_and_holds_up_no_other(tmp_path):
