@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from roost.formats.units import counted, duration
 from roost.negotiator.core import limits
-from roost.negotiator.core.grounds import Newcomer, case_against, may_preempt
+from roost.negotiator.core.grounds import Newcomer, case_against, may_preempt, suspects
 from roost.negotiator.core.model import CPUS, GPUS, Claim, Kind, Seat
 from roost.negotiator.core.pool import Pool
 from roost.negotiator.core.reservations import choose_seats, in_the_way
@@ -97,14 +97,10 @@ def _share(pool: Pool, kind: Kind) -> Iterator[str]:
 
 def _why_not_preempt(pool: Pool, newcomer: Newcomer) -> str:
     request = newcomer.kind.requests[0]
-    for slot in pool.slots:
-        fit = pool.matcher.fit(request, slot) if slot.machine.open else None
-        cases = (
-            [case_against(pool, newcomer, request, fit, claim) for claim in slot.claims.values()]
-            if fit
-            else []
-        )
-        if fit and any(case and case.action == "pause" for case in cases):
+    holders = suspects(pool, newcomer, request, "pause")
+    for claim in (claim for kind in holders for claim in kind.claims.values()):
+        fit = pool.matcher.fit(request, slot) if (slot := claim.slot).machine.open else None
+        if fit and (case := case_against(pool, newcomer, request, fit, claim)) and case.action == "pause":
             if short := [n for n, amount in fit.need.items() if n != CPUS and amount > available(slot, n)]:
                 return (
                     f"Nothing is paused for it, since a paused job keeps its {short[0].lower()} "

@@ -1,6 +1,7 @@
 """The negotiator as a machine with no I/O: messages and the time go in, events and messages come out."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 from roost.formats.settings.matching import MatchSettings
@@ -14,6 +15,7 @@ from roost.negotiator.core.model import Claim, Machine
 from roost.negotiator.core.planning import plan
 from roost.negotiator.core.pool import Pool
 from roost.negotiator.core.room import room_for
+from roost.negotiator.core.shares import Submitter
 from roost.negotiator.core.verdicts import POSTPONED, verdict
 from roost.wire import sharing
 from roost.wire.addresses import EVERY_STARTD, SCHEDD, Address, Role, is_local_machine
@@ -57,6 +59,8 @@ class Negotiator:
         # The machines whose policy asks whether their jobs could move.
         self._asking: dict[str, None] = {}
         self._tick_at = self._record_usage_at = self._roll_call_ends = now
+        # No machine can have been silent for too long before then.
+        self._absence_at = now
         self._movable: dict[int, bool] = {}
 
     def connected(self, now: float) -> None:
@@ -167,15 +171,23 @@ class Negotiator:
         # After a sleep of the whole host, machines are not to blame for their silence.
         slept = now - self._tick_at > ABSENT_SECONDS / 2
         self._tick_at, self._dirty, self._ticked = now + _TICK_SECONDS, True, True
-        for machine in list(self.pool.machines.values()):
-            if slept:
-                machine.heard_at = now
-            elif machine.offer and now - machine.heard_at > ABSENT_SECONDS:
-                self._depart(machine.name, said_goodbye=False)
+        if slept or not 0 < self._absence_at - now <= ABSENT_SECONDS:
+            self._drop_the_silent(now, slept)
         if not 0 < self._record_usage_at - now <= _RECORD_USAGE_SECONDS:
             self.pool.forget_unused()
             self._record_usage_at = now + _RECORD_USAGE_SECONDS
             self.record_usage()
+
+    def _drop_the_silent(self, now: float, slept: bool) -> None:
+        earliest = now
+        for machine in [machine for machine in self.pool.machines.values() if machine.offer]:
+            if slept:
+                machine.heard_at = now
+            elif now - machine.heard_at > ABSENT_SECONDS:
+                self._depart(machine.name, said_goodbye=False)
+            else:
+                earliest = min(earliest, machine.heard_at)
+        self._absence_at = earliest + ABSENT_SECONDS
 
     def _depart(self, name: str, said_goodbye: bool) -> None:
         self._commands.take_departure(name, said_goodbye)
@@ -264,21 +276,26 @@ class Negotiator:
     def _shares(self) -> sharing.Shares:
         pool, rows = self.pool, []
         pool.divide_quotas()
+        waiting: Counter[Submitter] = Counter()
+        for kind in pool.waiting.values():
+            waiting[kind.submitter] += sum(line.count for line in kind.lines.values())
         for name, one in pool.shares.submitters.items():
             pool.shares.refresh(one)
-            lines = (
-                line
-                for kind in pool.waiting.values()
-                if kind.submitter is one
-                for line in kind.lines.values()
+            standing = one.standing
+            share = (
+                name,
+                one.group,
+                standing.real_priority,
+                one.factor,
+                round(one.account.use, 6),
+                waiting[one],
             )
-            waiting, standing = sum(line.count for line in lines), one.standing
-            share = name, one.group, standing.real_priority, one.factor, one.account.use, waiting
             rows.append(
                 sharing.SubmitterShare(*share, standing.used_seconds, standing.first_used, standing.last_used)
             )
         rows.sort(key=lambda row: row.real_priority * row.factor)
         groups = [
-            sharing.GroupShare(g.name, g.quota, g.cap == math.inf, g.use) for g in pool.shares.groups.values()
+            sharing.GroupShare(g.name, g.quota, g.cap == math.inf, round(g.use, 6))
+            for g in pool.shares.groups.values()
         ]
         return sharing.Shares(rows, groups)

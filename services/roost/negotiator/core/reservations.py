@@ -16,7 +16,7 @@ from roost.negotiator.core.seating import nodes_of
 from roost.wire.jobs import Resources
 
 _FIRST_REVIEW_SECONDS = 5.0
-_MOST_AGES_KEPT = 12
+_MOST_AGES_KEPT = 48
 
 
 def reserve(pool: Pool, newcomer: Newcomer, ahead: Callable[[], Iterator[Newcomer]]) -> None:
