@@ -90,6 +90,8 @@ class Describe(Message, frozen=True):
 
     ad: Attributes
     equipment: Equipment = Equipment()
+    # As in a Run, and only between jobs.
+    amends: bool = False
 
 
 class Run(Message, frozen=True):

@@ -34,6 +34,13 @@ class Place(NamedTuple):
     draft: str
 
 
+def _resolved(path: str) -> str:
+    """A name for what `path` leads to, in the folder that holds it. `realpath` looks at each one above."""
+    folder, name = os.path.split(path)
+    is_plain = name not in ("", ".", "..", os.path.basename(os.devnull)) and not os.path.islink(path)
+    return path if is_plain and os.path.isdir(folder) else os.path.realpath(path)
+
+
 class OutputFiles:
     def __init__(self, job: str, locate: Locate, streamed: list[str]) -> None:
         self._job = job
@@ -128,10 +135,10 @@ class OutputFiles:
             return True
         descriptor = os.open(place.draft, _OPENING, self._first_mode(file.output))
         try:
-            if os.fstat(descriptor).st_size > file.size:
+            if (size := os.fstat(descriptor).st_size) > file.size:
                 os.ftruncate(descriptor, file.size)
             blocks = iter(lambda: os.read(descriptor, BLOCK_BYTES), b"")
-            if checksum_of(blocks) != file.checksum or os.fstat(descriptor).st_size != file.size:
+            if size < file.size or checksum_of(blocks) != file.checksum:
                 return False
             if place.draft != place.target:
                 # Some file systems have no modes.
@@ -166,7 +173,7 @@ class OutputFiles:
         named, below = self._locate(output, is_folder)
         target = self._real.get(named)
         if target is None:
-            target = self._real[named] = os.path.realpath(named)
+            target = self._real[named] = _resolved(named)
             if target != os.devnull:
                 self._make_folders(target if below or is_folder else os.path.dirname(target))
         if target == os.devnull:

@@ -9,10 +9,8 @@ import sys
 import time
 from collections import Counter, defaultdict, deque
 from contextlib import suppress
-from itertools import compress, count
-from operator import ne
+from itertools import count
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import structlog
@@ -21,17 +19,16 @@ from roost.runtime.background import Background
 from roost.runtime.inbox import Inbox
 from roost.runtime.processes import signal_each
 from roost.startd import remains
+from roost.startd.channel import Channel
 from roost.startd.core.state import Begin, Dismiss, Tell
-from roost.wire.frames import FrameReader, frame, socket_address
-from roost.wire.jobs import AttemptId, Attributes, End, Ending
+from roost.wire.frames import frame, socket_address
+from roost.wire.jobs import AttemptId, End, Ending
 from roost.wire.message import Refusal
 from roost.wire.starter import (
-    Answer,
     Call,
     Describe,
     Forget,
     Fork,
-    FromStarter,
     Hello,
     Progress,
     Run,
@@ -54,68 +51,12 @@ class _Job:
 
     __slots__ = ("begin", "later", "starter", "tries")
 
-    def __init__(self, begin: Begin | None, starter: "_Starter | None" = None) -> None:
+    def __init__(self, begin: Begin | None, starter: Channel | None = None) -> None:
         # Kept until a starter is known to have it, with what it was told meanwhile.
         self.begin = begin
         self.later = b""
         self.starter = starter
         self.tries = 0
-
-
-class _Starter(asyncio.Protocol):
-    def __init__(self, owner: "Starters", account: str | None = None) -> None:
-        loop = asyncio.get_running_loop()
-        self.hello: asyncio.Future[Hello | Unfit] = loop.create_future()
-        self.closed = loop.create_future()
-        self.files: StarterFiles | None = None
-        self.transport: asyncio.Transport | None = None
-        self.attempt: AttemptId | None = None
-        self.description: Describe | None = None
-        # None for one that is not used again: an earlier startd made it, or EXECUTE has moved.
-        self.account = account
-        self.calls: dict[int, asyncio.Future[Reaction]] = {}
-        self.claim = 0
-        self.idle_since = 0.0
-        self._owner = owner
-        self._reader = FrameReader(FromStarter)
-        # Its last job's ad, with the names and then the types in it.
-        self._ad: Attributes = {}
-        self._layout: list[object] | None = None
-
-    def abridge(self, run: Run) -> Run:
-        """Leaves out what it has from its last job. Reading a whole ad is a sixth of a starter's work."""
-        # To Python 1, 1.0 and True are equal.
-        ad, layout = run.ad, [*run.ad, *map(type, run.ad.values())]
-        if layout == self._layout:
-            changes = dict(compress(ad.items(), map(ne, ad.values(), self._ad.values())))
-            run = msgspec.structs.replace(run, ad=changes, amends=True)
-        self._ad, self._layout = ad, layout
-        return run
-
-    def write(self, data: bytes) -> None:
-        if self.transport and not self.transport.is_closing():
-            self.transport.write(data)
-
-    def connection_made(self, transport: Any) -> None:
-        self.transport = transport
-
-    def data_received(self, data: bytes) -> None:
-        for message in self._reader.feed(data):
-            if isinstance(message, Progress):
-                self._owner.heard(message)
-            elif isinstance(message, Answer):
-                if (call := self.calls.get(message.serial)) and not call.done():
-                    call.set_result(message.reaction)
-            else:
-                self.hello.set_result(message)
-
-    def connection_lost(self, error: Exception | None) -> None:
-        if not self.hello.done():
-            self.hello.set_result(Unfit("it died at once"))
-        for call in self.calls.values():
-            if not call.done():
-                call.set_result(Refusal("the job has ended"))
-        self.closed.set_result(None)
 
 
 class Starters:
@@ -131,9 +72,9 @@ class Starters:
         self._jobs: dict[AttemptId, _Job] = {}
         self._unplaced: defaultdict[str, deque[_Job]] = defaultdict(deque)
         # By the claim that each last served, whose ad it has; the longest idle first.
-        self._idle: dict[_Starter, None] = {}
-        self._by_claim: dict[int, _Starter] = {}
-        self._connected: set[_Starter] = set()
+        self._idle: dict[Channel, None] = {}
+        self._by_claim: dict[int, Channel] = {}
+        self._connected: set[Channel] = set()
         self._forking: Counter[str] = Counter()
         self._serials = count()
         self._template: tuple[subprocess.Popen[bytes], socket.socket] | None = None
@@ -227,14 +168,14 @@ class Starters:
             if starter := job.starter:
                 starter.write(data)
                 if isinstance(tell.message, Describe):
-                    starter.description = tell.message
+                    starter.description, starter.machine_ad.layout = tell.message, None
 
-    def _rest(self, starter: _Starter) -> None:
+    def _rest(self, starter: Channel) -> None:
         starter.idle_since = time.monotonic()
         self._idle[starter] = None
         self._by_claim[starter.claim] = starter
 
-    def _wake(self, starter: _Starter) -> None:
+    def _wake(self, starter: Channel) -> None:
         self._idle.pop(starter, None)
         if self._by_claim.get(starter.claim) is starter:
             del self._by_claim[starter.claim]
@@ -247,16 +188,20 @@ class Starters:
                 run, description, _ = job.begin
                 self._wake(starter)
                 job.starter, starter.attempt, starter.claim = starter, run.attempt, run.claim.id
-                preface = b"" if starter.description is description else frame(description)
-                starter.description = None if job.later else description
-                starter.write(preface + frame(starter.abridge(run)) + job.later)
+                preface = (
+                    b"" if starter.description is description else starter.machine_ad.abridged(description)
+                )
+                starter.description = description
+                if job.later:
+                    starter.description = starter.machine_ad.layout = None
+                starter.write(preface + starter.job_ad.abridged(run) + job.later)
             while self._forking[account] < len(jobs) and not self._closing:
                 self._forking[account] += 1
                 self._background.start(self._fork(account))
             if not jobs:
                 del self._unplaced[account]
 
-    def _idle_for(self, job: _Job, account: str) -> _Starter | None:
+    def _idle_for(self, job: _Job, account: str) -> Channel | None:
         assert job.begin is not None
         if (last := self._by_claim.get(job.begin.run.claim.id)) and last.account == account:
             return last
@@ -277,7 +222,7 @@ class Starters:
         return self._template[1]
 
     async def _fork(self, account: str) -> None:
-        starter = _Starter(self, account)
+        starter = Channel(self.heard, account)
         try:
             ours, theirs = socket.socketpair()
             with theirs:
@@ -317,7 +262,7 @@ class Starters:
             ending = Ending(End.FAILED, reason=reason, code=unfit.hold_code)
         self.heard(Progress(run.attempt, ending=ending))
 
-    def _welcome(self, starter: _Starter, hello: Hello) -> None:
+    def _welcome(self, starter: Channel, hello: Hello) -> None:
         starter.files = StarterFiles(self._folder, hello.name)
         self._connected.add(starter)
         if hello.run:
@@ -329,13 +274,13 @@ class Starters:
         if self._closing:
             self._hang_up(starter)
 
-    def _hang_up(self, starter: _Starter) -> None:
+    def _hang_up(self, starter: Channel) -> None:
         """Only our half, so that the other tells when it has gone."""
         self._wake(starter)
         if starter.transport and not starter.transport.is_closing():
             starter.transport.write_eof()
 
-    async def _outlive(self, starter: _Starter, files: StarterFiles) -> None:
+    async def _outlive(self, starter: Channel, files: StarterFiles) -> None:
         await starter.closed
         self._wake(starter)
         self._connected.discard(starter)
@@ -373,7 +318,7 @@ class Starters:
                 signal_each([logbook.starter], signal.SIGCONT)
                 with socket_address(files.socket) as address:
                     _, starter = await asyncio.get_running_loop().create_unix_connection(
-                        lambda: _Starter(self), address
+                        lambda: Channel(self.heard), address
                     )
                 hello = await starter.hello
             except (FileNotFoundError, ConnectionError) as error:
@@ -386,7 +331,7 @@ class Starters:
         progress = await asyncio.to_thread(remains.clear_up, files, just_died=False)
         if progress is None:
             return None
-        gone = _Starter(self)
+        gone = Channel(self.heard)
         gone.files = files
         self._jobs[progress.attempt] = _Job(None, gone)
         return None, progress

@@ -11,7 +11,15 @@ class KeptAd:
         self.folded: Attributes = {}
         self._lines: dict[str, bytes] = {}
 
-    def replace(self, ad: Attributes) -> None:
+    def take(self, ad: Attributes, amends: bool) -> None:
+        if not amends:
+            self._replace(ad)
+            return
+        for name, value in ad.items():
+            self.whole[name] = self.folded[name.lower()] = value
+            self._lines[name] = _line({name: value})
+
+    def _replace(self, ad: Attributes) -> None:
         old, lines = self.whole, self._lines
         self.whole, self.folded, self._lines = ad, {}, {}
         for name in sorted(ad, key=str.lower):
@@ -19,12 +27,6 @@ class KeptAd:
             # To Python 1, 1.0 and True are equal.
             same = type(was := old.get(name)) is type(value) and was == value
             self._lines[name] = lines[name] if same else _line({name: value})
-
-    def amend(self, changes: Attributes) -> None:
-        """Of attributes that it has."""
-        for name, value in changes.items():
-            self.whole[name] = self.folded[name.lower()] = value
-            self._lines[name] = _line({name: value})
 
     def text(self) -> bytes:
         return b"".join(self._lines.values())

@@ -18,8 +18,9 @@ from roost.wire.execution import Direction
 from roost.wire.jobs import End, Ending, Eviction, VacateCode
 from roost.wire.starter import Progress, Steer
 
-# A job that ends within this time is reported once, not twice.
+# A stage that ends within this time is not reported.
 _QUIET_SECONDS = 0.02
+_AT_ONCE = 0.0
 _FIRST_RETRY_SECONDS = 0.001
 _LONGEST_RETRY_SECONDS = 0.25
 # A process asleep in the kernel stops only when it wakes, but runs nothing of its own before that.
@@ -155,7 +156,7 @@ class Execution:
         elif not self._lapsed and not self.steer.stopped:
             self.begin(now)
         elif self._serial != self.steer.serial:
-            self._stopped, self._serial, self.news_due = True, self.steer.serial, now
+            self._stopped, self._serial, self.news_due = True, self.steer.serial, _AT_ONCE
 
     def _check_lease(self, now: float) -> bool:
         """Whether it has just ended, or just been renewed."""
@@ -178,7 +179,7 @@ class Execution:
             tree.continue_all(self._processes() or [])
             self._stopped, self._stopping_since = False, None
             self.meter.resume(now)
-        self._serial, self.news_due = self.steer.serial, now
+        self._serial, self.news_due = self.steer.serial, _AT_ONCE
 
     def _processes(self, quickly: bool = False) -> list[Process] | None:
         site = self.course.site
@@ -190,7 +191,7 @@ class Execution:
         running = self.course.stage is Stage.RUNNING
         processes = (self._processes(quickly=True) or []) if running else []
         self.meter.sample(processes, now)
-        self.news_due = now
+        self.news_due = _AT_ONCE
         limit_kib = self.run.memory_limit_mb * 1024
         if 0 < limit_kib < self.meter.resident_kib and self._status is None and not self._killing:
             self._kill_at = now
@@ -222,7 +223,7 @@ class Execution:
             self._retry(now)
             return
         self._stopped, self._stopping_since = True, None
-        self._serial, self.news_due = self.steer.serial, now
+        self._serial, self.news_due = self.steer.serial, _AT_ONCE
         self.meter.stop(now)
 
     def _evict(self, eviction: Eviction, now: float) -> None:
@@ -278,10 +279,11 @@ class Execution:
         self._killing_since = math.inf
         if course.ending:
             self.meter.finish(now)
-            self.ending, self.news_due = course.ending, 0.0
+            self.ending, self.news_due = course.ending, _AT_ONCE
             self._stopped, self._serial = False, self.steer.serial
             return
-        self.news_due = min(self.news_due, now + _QUIET_SECONDS)
+        if self.news_due != _AT_ONCE:
+            self.news_due = now + _QUIET_SECONDS
         if course.launch:
             self._launched_at = min(self._launched_at, now)
         if course.eviction:

@@ -99,7 +99,7 @@ class Job(MatchedJob):
 
     @property
     def has_late_parts(self) -> bool:
-        return any(isinstance(value, str) and LATE_MARKER in value for value in self.ad.whole.values())
+        return LATE_MARKER.encode() in self.ad.text()
 
     def filled_in(self, text: str) -> str:
         try:

@@ -209,7 +209,7 @@ class Starter:
             case Run():
                 self.logbook.write(Progress(order.attempt, redelivery=order.kept is not None))
                 self._leader, self._sync_due = None, now + _UNSYNCED_SECONDS
-                (self._job_ad.amend if order.amends else self._job_ad.replace)(order.ad)
+                self._job_ad.take(order.ad, order.amends)
                 job = Job(order, self._job_ad, self._description, self._marker)
                 self.execution = Execution(job, self._fittings, now)
                 self.execution.begin(now)
@@ -223,8 +223,8 @@ class Starter:
                 if live and isinstance(order.action, CloseShell):
                     live.advance(now)
             case Describe():
-                self._description = order
-                self._machine_ad.replace(order.ad)
+                self._machine_ad.take(order.ad, order.amends)
+                self._description = Describe(self._machine_ad.whole, order.equipment)
                 if execution and not execution.ending:
                     self._scratch.replace_machine_ad(self._machine_ad.text())
             case Forget():

@@ -302,6 +302,16 @@ async def test_a_job_is_refused_when_no_starter_can_be_made(worker):
     await until(lambda: set(worker.files()) == files)
 
 
+async def test_each_claim_that_a_starter_serves_has_its_own_machine_ad(worker):
+    await worker.boot()
+    for proc, cpus in enumerate([1, 2, 1]):
+        job = worker.job(proc, 'echo $$(Cpus) $$(Memory) $(grep "^Cpus " $_CONDOR_MACHINE_AD) >> seen', cpus)
+        await worker.send(Orders(starts=[job]))
+        await worker.ending(job)
+        await worker.acknowledge(job)
+    assert (worker.folder / "seen").read_text() == "1 128 Cpus = 1\n2 128 Cpus = 2\n1 128 Cpus = 1\n"
+
+
 async def test_each_job_of_a_starter_has_its_own_ad_even_for_a_later_startd(worker):
     await worker.boot()
     done, script = [], f'grep -h "^[XY] " $_CONDOR_JOB_AD >> seen; [ $0 = last ] || exit; {UNTIL_TOLD}'

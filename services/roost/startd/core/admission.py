@@ -66,8 +66,11 @@ def _misfit(machine: Machine, slot: Slot, start: Start, claim: Claim | None) -> 
             return "is claimed already"
         # It goes whole, even if its Disk was measured again after the offer.
         wanted.pop("Disk", None)
-    # After a reconfiguration, claims on other slots may hold what this one is meant to have.
-    for left in (ads.unclaimed(slot.resources, neighbours), ads.unclaimed(machine.totals, others)):
+    lefts = [ads.unclaimed(slot.resources, neighbours)]
+    if len(others) > len(neighbours):
+        # After a reconfiguration, claims on other slots may hold what this one is meant to have.
+        lefts.append(ads.unclaimed(machine.totals, others))
+    for left in lefts:
         for name, amount in wanted.items():
             if amount < 0 or amount > max(0, left.get(name, 0)):
                 return f"has {max(0, left.get(name, 0)):,} {name} free, and the job needs {amount:,}"
@@ -133,7 +136,7 @@ def open_claim(
     machine: Machine, terms: ClaimTerms, name: str, devices: dict[str, list[str]], now: float
 ) -> Claim:
     """A local job's claim is its own affair, and is not listed with the machine's."""
-    claim = Claim(terms, name, devices, Phase("Claimed", "Idle", now, now), now)
+    claim = Claim(terms, ads.amounts(terms), name, devices, Phase("Claimed", "Idle", now, now), now)
     if not claim.is_local:
         machine.claims[terms.id] = claim
     return claim

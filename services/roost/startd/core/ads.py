@@ -105,11 +105,12 @@ def refresh(machine: Machine, now: float) -> None:
         ours["ShuttingDown"] = haste.name.lower()
     _overlay(ad, ours)
     machine.ad, machine.folded_ad = ad, _folded(ad)
+    machine.spellings = dict(zip(map(str.lower, ad), ad, strict=True))
 
 
-def _overlay(ad: Attributes, above: Attributes) -> None:
+def _overlay(ad: Attributes, above: Attributes, spellings: dict[str, str] | None = None) -> None:
     """Names that differ only in case are one name, which keeps its first spelling."""
-    spellings = {name.lower(): name for name in ad}
+    spellings = spellings or {name.lower(): name for name in ad}
     for name, value in above.items():
         ad[spellings.get(name.lower(), name)] = value
 
@@ -176,9 +177,7 @@ def claim_ad(machine: Machine, claim: Claim, now: float) -> Attributes:
     # A reconfiguration may have taken its slot away.
     slot = machine.slots.get(claim.terms.slot)
     ad = _inherited(machine, slot) if slot else {}
-    ad |= _common(
-        claim.name, claim.phase, dict.fromkeys(machine.totals, 0) | amounts(claim.terms), claim.devices
-    )
+    ad |= _common(claim.name, claim.phase, dict.fromkeys(machine.totals, 0) | claim.amounts, claim.devices)
     user = f"{claim.terms.owner}@{machine.ad['UidDomain']}"
     ad |= {
         "SlotType": "Static",
@@ -238,8 +237,9 @@ def judge_claim(machine: Machine, claim: Claim, now: float) -> Judge:
 def description(machine: Machine, claim: Claim, now: float) -> Describe:
     """It names no job, so that it serves all of the claim's."""
     if claim.description is None:
+        own = claim_ad(machine, claim, now) | {"State": "Claimed", "Activity": "Busy"}
         ad = dict(machine.ad)
-        _overlay(ad, claim_ad(machine, claim, now) | {"State": "Claimed", "Activity": "Busy"})
+        _overlay(ad, own, machine.spellings)
         claim.description = Describe(ad, machine.equipment)
     return claim.description
 
@@ -253,7 +253,7 @@ def unclaimed(total: Resources, claims: Iterable[Claim]) -> Resources:
     """What these claims leave. A job that lends its cores, or is on its way out, keeps all but those."""
     free = dict(total)
     for claim in claims:
-        for name, amount in amounts(claim.terms).items():
+        for name, amount in claim.amounts.items():
             free[name] = free.get(name, 0) - amount
         if (attempt := claim.attempt) and (attempt.lends or attempt.eviction):
             free["Cpus"] += attempt.cores

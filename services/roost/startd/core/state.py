@@ -98,6 +98,8 @@ class Slot:
 @dataclass(slots=True, eq=False)
 class Claim:
     terms: ClaimTerms
+    # Its resources, without the entries that name devices.
+    amounts: Resources
     name: str
     devices: dict[str, list[str]]
     phase: Phase
@@ -223,6 +225,7 @@ class Machine:
     # What every slot's ad shares, as it is published and by lower-case name.
     ad: Attributes = field(default_factory=dict)
     folded_ad: Attributes = field(default_factory=dict)
+    spellings: dict[str, str] = field(default_factory=dict)
     # Whether START or RANK can change from poll to poll, and whether any policy reads CanRunElsewhere.
     matches_on_readings: bool = False
     asks_if_movable: bool = False
