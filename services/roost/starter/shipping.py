@@ -69,6 +69,9 @@ class Shipping:
     def salvage(self, exit: Ending) -> Salvage | None:
         """Readies the sandbox to be kept by the startd, should the starter die."""
         try:
+            # A plugin may need any of the inputs, such as a token.
+            if "://" in self._job.text("outputdestination") + self._job.text("transferoutputremaps"):
+                return None
             self._drop_inputs()
         except (OSError, JobError):
             return None

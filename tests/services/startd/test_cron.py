@@ -1,5 +1,5 @@
 import pytest
-from structlog.testing import capture_logs
+from structlog.testing import CapturingLogger
 
 from roost.classad import Expr
 from roost.formats.settings.machine import CronSettings
@@ -33,6 +33,12 @@ async def scripts():
     await scripts.cron.configure([])
 
 
+@pytest.fixture
+def said(monkeypatch):
+    monkeypatch.setattr("roost.startd.cron.log", log := CapturingLogger())
+    return log.calls
+
+
 async def test_output_is_read_as_people_write_it_and_bad_lines_are_skipped(scripts):
     text = r"\357\273\277A = 1\r\n\r\n# note\nwhat?\nB = (\n  C=A + 1\nD = \"x\""
     await scripts.run(f'printf "{text}"', mode="oneshot")
@@ -62,18 +68,18 @@ async def test_a_script_that_fails_without_a_word_withdraws_nothing(scripts, tmp
 
 
 @pytest.mark.parametrize("extra", [0, 1])
-async def test_attributes_past_the_limit_are_left_out(scripts, extra):
-    with capture_logs() as said:
-        await scripts.run(f"seq -f 'A%g = 1' {MAX_ATTRIBUTES + extra}", mode="oneshot")
-        ((_, publication),) = await scripts.published(1)
+async def test_attributes_past_the_limit_are_left_out(scripts, said, extra):
+    await scripts.run(f"seq -f 'A%g = 1' {MAX_ATTRIBUTES + extra}", mode="oneshot")
+    ((_, publication),) = await scripts.published(1)
     assert list(publication.ad) == [f"A{number + 1}" for number in range(MAX_ATTRIBUTES)]
-    assert [line["cause"] for line in said] == ["it printed more than 1000 attributes"] * extra
+    assert [call.kwargs["cause"] for call in said] == ["it printed more than 1000 attributes"] * extra
 
 
 @pytest.mark.parametrize("extra", [0, 1])
-async def test_ads_past_the_limit_are_left_out_and_the_others_still_change(scripts, extra):
-    with capture_logs() as said:
-        await scripts.run(f"seq -f '- %g' {MAX_TAGS + extra}; echo A = 1; echo - 1", mode="oneshot")
-        *first, last = await scripts.published(MAX_TAGS + 1)
+async def test_ads_past_the_limit_are_left_out_and_the_others_still_change(scripts, said, extra):
+    await scripts.run(f"seq -f '- %g' {MAX_TAGS + extra}; echo A = 1; echo - 1", mode="oneshot")
+    *first, last = await scripts.published(MAX_TAGS + 1)
     assert (len(dict(first)), last) == (MAX_TAGS, ("1", Publication([], {"A": 1})))
-    assert [line["cause"] for line in said] == ["it printed more than 256 differently named ads"] * extra
+    assert [call.kwargs["cause"] for call in said] == [
+        "it printed more than 256 differently named ads"
+    ] * extra

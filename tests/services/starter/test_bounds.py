@@ -75,6 +75,8 @@ def test_a_job_has_its_owners_rights_and_no_more():
                 *("Groups:", str(nobody.pw_gid), "CapPrm:", "0" * 16),
             ]
             assert (rig.iwd / "out").stat().st_uid == nobody.pw_uid
+            rig.output("cd $_CONDOR_SCRATCH_DIR; mkdir -p a/b; touch a/b/c; chmod 0 a/b a .")
+            assert rig.output("ls $_CONDOR_SCRATCH_DIR") == ""
             assert rig.run("true", In=str(root / "roots")).code == HoldCode.CANNOT_OPEN_INPUT
             rig.begin("echo $$ > pids; sleep 60")
             rig.pids(1)
