@@ -41,7 +41,7 @@ SITES = "abcde"
 
 class Pair:
     def __init__(self):
-        self.now, self.spent, self.longest = time.time(), 0.0, 0.0
+        self.now, self.spent, self.turns = time.time(), 0.0, []
         self.schedd = Schedd(Queue(), QueueSettings(), Archive({}), self.now)
         self.negotiator = Negotiator(Memory(), MatchSettings(), "bench", self.now)
         self.context = context_for(Home(Path("/nonexistent")))
@@ -62,16 +62,20 @@ class Pair:
         proposals = [message for to, message in self.negotiator.settle(self.now)[1] if to == SCHEDD]
         msgspec.msgpack.encode(proposals)
         self.spent += (turn := time.process_time() - began)
-        self.longest = max(self.longest, turn)
+        self.turns.append(turn)
         for message in proposals:
             self.schedd.handle(Envelope(NEGOTIATOR, message), self.now)
 
     def settle(self):
         """The negotiator's CPU seconds until neither has more to say."""
-        self.spent = self.longest = 0.0
+        self.spent, self.turns = 0.0, []
         while updates := [(SCHEDD, m) for to, m in self.schedd.settle(self.now)[1] if to == NEGOTIATOR]:
             self.negotiate(updates)
         return self.spent
+
+    def print_turns(self):
+        longest = ", ".join(f"{turn * 1000:.0f}" for turn in sorted(self.turns, reverse=True)[:4])
+        print(f"  {len(self.turns)} turns: median {median(self.turns) * 1000:.0f} ms, longest {longest}")
 
 
 def offers(count, random):
@@ -120,7 +124,7 @@ def main():
     cores = sum(claim.terms.resources["Cpus"] for claim in claims.values())
     offered = sum(slot.total["Cpus"] for slot in pair.negotiator.pool.slots)
     print(f"Full negotiation: {len(claims):,} jobs on {cores / offered:.0%} of the cores in {spent:.2f} s")
-    print(f"  longest turn {pair.longest * 1000:.0f} ms")
+    pair.print_turns()
 
     def job_leaves():
         claim = random.choice(list(claims.values()))
@@ -153,16 +157,26 @@ def main():
     def paused():
         return sum(len(slot.paused) for slot in pair.negotiator.pool.slots)
 
-    pair.negotiator.reconfigure(MatchSettings(preempt_by=["jobprio", "fairshare"]), pair.now)
-    pair.negotiate()
-    spent, before = pair.settle(), paused()
-    print(f"With preemption: the queue is taken afresh, and {before:,} jobs are paused, in {spent:.2f} s")
-    pair.submit("newcomer", 500, {"executable": "/bin/true", "should_transfer_files": "yes"})
-    spent = pair.settle()
-    print(f"  a new user's 500 jobs: {paused() - before} are paused in {spent:.2f} s")
-    print(f"  longest turn {pair.longest * 1000:.0f} ms")
-    report("with preemption, an urgent job", job_preempts)
-    report("with preemption, a second passes", second_passes)
+    def burst(name, user, commands):
+        before = paused()
+        pair.submit(user, 500, {"executable": "/bin/true", "should_transfer_files": "yes"} | commands)
+        spent = pair.settle()
+        print(f"  {name}: {paused() - before} are paused in {spent:.2f} s")
+        pair.print_turns()
+
+    def preempt_by(ground):
+        before = paused()
+        pair.negotiator.reconfigure(MatchSettings(preempt_by=[ground]), pair.now)
+        pair.negotiate()
+        spent = pair.settle()
+        print(f"By {ground}: the queue is taken afresh and {paused() - before:,} are paused in {spent:.2f} s")
+
+    preempt_by("jobprio")
+    burst("one user's 500 urgent jobs", "user0", {"priority": 1})
+    report("an urgent job", job_preempts)
+    report("a second passes", second_passes)
+    preempt_by("fairshare")
+    burst("a new user's 500 jobs", "newcomer", {})
 
 
 if __name__ == "__main__":
