@@ -16,6 +16,7 @@ from statistics import median
 import msgspec
 from msgspec.structs import replace
 
+import roost.runtime.prelude  # noqa: F401 - a daemon's garbage collection
 from roost.client.describing import context_for
 from roost.formats.config import load_config
 from roost.formats.home import Home
@@ -115,7 +116,6 @@ def main():
     pair.schedd.settle(pair.now)
     # In a real pool the schedd's objects are not the negotiator's collector's to walk.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 100)
     pair.negotiator.connected(pair.now)
     pair.negotiate(offers(options.machines, random))
     print(f"{options.machines:,} offers taken in {pair.spent:.2f} s")
