@@ -328,3 +328,17 @@ def test_a_damaged_dag_fails_alone(stage):
     stage.shadow_away = False
     stage.settle(6)
     assert stage.exit_codes == {1: 1} and "damaged" in stage.why()
+
+
+def test_an_end_is_not_missed_when_it_and_the_shadows_answer_were_both_lost(stage):
+    stage.submit(jobs("AB") + "PARENT A CHILD B")
+    stage.finish("A", settle=False)
+    stage.turn()
+    stage.mail.clear()
+    stage.change("B", idle=0, running=1)
+    stage.turn()
+    stage.finish("B", settle=False)
+    stage.mail.clear()
+    stage.dagman.connected()
+    stage.settle()
+    assert stage.exit_codes == {1: 0}

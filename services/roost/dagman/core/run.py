@@ -141,8 +141,9 @@ class Run:
         """The schedd may have missed what it was told of our clusters, and we what it told us."""
         self.removing.clear()
         for serial, step in self.workflow.steps.items():
-            if step.cluster:
-                self.desk.tracked.append(step.cluster)
+            # What it said before the shadow's answer came may be out of date too.
+            if cluster := self.jobs[serial].cluster if serial in self.jobs else step.cluster:
+                self.desk.tracked.append(cluster)
             if step.fate:
                 self.withdraw(serial, step.fate)
         self.desk.tracked += [answer.cluster for answer in self.unconfirmed.values()]
