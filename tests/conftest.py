@@ -1,6 +1,11 @@
+import signal
+
 import pytest
 
 from tests.pools import RealPool, until
+
+# A shell starts a background command with this ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
