@@ -342,3 +342,12 @@ def test_an_end_is_not_missed_when_it_and_the_shadows_answer_were_both_lost(stag
     stage.dagman.connected()
     stage.settle()
     assert stage.exit_codes == {1: 0}
+
+
+def test_a_question_that_comes_straight_after_a_restart_gets_the_true_states(stage):
+    stage.submit(jobs("AB") + "PARENT A CHILD B")
+    stage.ask(wire.HaltDag(1))
+    stage.finish("A")
+    before = stage.states()
+    stage.restart()
+    assert stage.states() == before == {"A": "done", "B": "ready"}

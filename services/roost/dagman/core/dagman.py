@@ -1,6 +1,7 @@
 """Dagman as a machine with no I/O: messages and the time go in, events and messages come out."""
 
 import os.path
+import sys
 from collections.abc import Iterator
 from heapq import heappop, heappush
 
@@ -54,6 +55,8 @@ class Dagman:
                 self._admit(workflow)
             elif workflow.acknowledged:
                 self._archive(workflow)
+        # Their nodes' states are worked out a few at a time, unless someone asks first.
+        self._recovered = list(self.runs)
 
     def connected(self) -> None:
         self._shadows.forget()
@@ -239,6 +242,9 @@ class Dagman:
             heappush(self._alarms, (at, run.id))
 
     def _answer(self, caller: Address, request: Message, reply_to: str) -> Message | None:
+        while self._recovered:
+            if recovered := self.runs.get(self._recovered.pop()):
+                recovered.frontier.examine(sys.maxsize)
         view = views.View(self.state, self.runs, self._shadows, caller, self._desk.now)
         if isinstance(request, wire.DagQuery):
             return view.answer(request)
