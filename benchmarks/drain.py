@@ -26,7 +26,7 @@ from roost.formats.home import Home
 from roost.startd.core.state import Begin, Tell
 from roost.wire.execution import Launch
 from roost.wire.jobs import End, Ending, Usage
-from roost.wire.starter import Describe, Progress
+from roost.wire.starter import Describe, Progress, Steer
 
 ROOST = str(Path(sys.executable).with_name("roost"))
 PATIENCE_SECONDS = 120
@@ -50,8 +50,12 @@ class StandInStarters:
                     launch = self.running[run.attempt] = Launch(1, run.slot, "")
                     self.inbox.put(Progress(run.attempt, launch=launch, usage=Usage(0.001)))
                 case Tell(attempt, Describe(ad)) if "ShuttingDown" in ad and attempt in self.running:
-                    launch = self.running.pop(attempt)
-                    self.inbox.put(Progress(attempt, launch=launch, ending=Ending(End.EXITED, 0)))
+                    self.end(attempt, Ending(End.EXITED, 0))
+                case Tell(attempt, Steer() as steer) if steer.eviction and attempt in self.running:
+                    self.end(attempt, Ending(End.EVICTED), steer.serial)
+
+    def end(self, attempt, ending, serial=0):
+        self.inbox.put(Progress(attempt, serial, self.running.pop(attempt), ending=ending))
 
     def retire_idle(self):
         pass

@@ -33,7 +33,7 @@ def run_workers(home, names, cores):
 
 
 def measure(pool, hosts, workers, jobs):
-    until(lambda: len(pool.slots(constraint="StandIn", attributes=["Name"])) == workers, PATIENCE_SECONDS, 1)
+    until(lambda: all_are_listed(pool, workers), PATIENCE_SECONDS, 1)
     schedd = daemon(pool, "schedd")
     parts = {role: [daemon(pool, role)] for role in ("schedd", "negotiator", "collector", "nats")}
     parts["startds"] = [psutil.Process(host.pid) for host in hosts]
@@ -64,6 +64,35 @@ def measure(pool, hosts, workers, jobs):
         print(f"roost {command}: {seconds:.2f} s; {spent}")
 
 
+def upset(pool, names):
+    """What happens to the whole fleet at once."""
+
+    def restart(role, is_back):
+        daemon(pool, role).kill()
+        until(is_back, PATIENCE_SECONDS, 0.2)
+
+    def cores_in_use():
+        return sum(share.in_use for share in pool.shares().submitters)
+
+    def takes_a_job():
+        return pool.submit(executable="/bin/true").wait(check=True)
+
+    in_use = cores_in_use()
+    for name, work in {
+        "The negotiator restarts": lambda: restart("negotiator", lambda: cores_in_use() == in_use),
+        "The schedd restarts": lambda: restart("schedd", takes_a_job),
+        "The collector restarts": lambda: restart("collector", lambda: all_are_listed(pool, len(names))),
+        "All are drained": lambda: pool.drain(names),
+        "All are taken back": lambda: pool.undrain(names),
+        "All jobs are removed": lambda: (roost("rm", "--all"), until(lambda: not cores_in_use(), pause=0.2)),
+    }.items():
+        print(f"{name}: {timed(work):.1f} s")
+
+
+def all_are_listed(pool, workers):
+    return len(pool.slots(constraint="StandIn && DynamicSlot =!= true", attributes=["Name"])) == workers
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     for name, default in (("workers", 5000), ("cores", 20), ("processes", 4)):
@@ -82,6 +111,7 @@ def main():
             host.start()
         try:
             measure(pool, hosts, options.workers, options.workers * options.cores)
+            upset(pool, names)
         finally:
             for host in hosts:
                 host.kill()

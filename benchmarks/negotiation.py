@@ -1,4 +1,4 @@
-"""The negotiator's CPU time on a very large pool: filling it from empty, single changes, and preempting.
+"""The negotiator's CPU time on a very large pool: filling it, changes small and large, and preempting.
 
     ./run python benchmarks/negotiation.py [--machines 10000] [--jobs 1000000] [--shapes 1000] [--users 200]
 
@@ -8,15 +8,19 @@ negotiator's time. Offers come from real startd cores, of 20 kinds, and no two m
 
 import argparse
 import gc
+import math
 import time
+from collections import deque
+from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import median
 
-import msgspec
+from msgspec.msgpack import decode, encode
 from msgspec.structs import replace
 
 import roost.runtime.prelude  # noqa: F401 - a daemon's garbage collection
+from roost.classad import Expr
 from roost.client.describing import context_for
 from roost.formats.config import load_config
 from roost.formats.home import Home
@@ -26,57 +30,90 @@ from roost.formats.settings.queue import QueueSettings
 from roost.formats.submit import from_commands
 from roost.negotiator.core.memory import Memory
 from roost.negotiator.core.negotiator import Negotiator
+from roost.negotiator.service import SLICE_SECONDS, time_limit
 from roost.schedd.core.schedd import Schedd
 from roost.schedd.core.state import Queue
 from roost.simulate.worker import READINGS
-from roost.simulate.world import Archive
+from roost.simulate.world import ADMIN, Archive
 from roost.startd.core import ads, machine
 from roost.wire.addresses import NEGOTIATOR, SCHEDD, Address, Role
 from roost.wire.bus import Envelope
 from roost.wire.execution import AttemptStatus, Report
 from roost.wire.jobs import End, Ending
+from roost.wire.machines import DrainMachines, UndrainMachines
 from roost.wire.queue import ReserveCluster, SubmitJobs
+from roost.wire.sharing import ExplainWait
 
 SITES = "abcde"
+PARTS = ("changes", "odd_jobs", "upheavals", "preemption")
+# About what one read of the socket brings.
+MESSAGES_PER_TURN = 200
+ODD_JOBS = {
+    "A job that names its machine": {"requirements": 'Machine == "node9"'},
+    "  that names one that is not there": {"requirements": 'Machine == "nowhere"'},
+    "  that ranks by what is free": {"rank": "Memory"},
+    "  that reads the clock": {"requirements": "time() > 0"},
+    "  that has 500 nodes": {"universe": "parallel", "machine_count": 500, "request_cpus": 8},
+}
+LONG_RUN = Expr("CurrentTime - EnteredCurrentState > 3600 && RemoteUserPrio > 1.2 * SubmitterUserPrio")
+RICHEST = Expr("RemoteUserPrio * 1000000 - TotalJobRunTime")
+# Each with what makes a job urgent under it.
+POLICIES = {
+    "PREEMPT_BY = jobprio": (MatchSettings(preempt_by=["jobprio"]), {"priority": 1}),
+    "a PREEMPTION_REQUIREMENTS that none meets": (
+        MatchSettings(preempt_by=["fairshare"], preemption_requirements=LONG_RUN),
+        {},
+    ),
+    "PREEMPT_BY = fairshare": (MatchSettings(preempt_by=["fairshare"]), {}),
+    "PREEMPTION_RANK": (MatchSettings(preempt_by=["fairshare"], preemption_rank=RICHEST), {}),
+}
 
 
 class Pair:
     def __init__(self):
-        self.now, self.spent, self.turns = time.time(), 0.0, []
+        self.now, self.turns, self.schedd_turns = time.time(), [], []
         self.schedd = Schedd(Queue(), QueueSettings(), Archive({}), self.now)
         self.negotiator = Negotiator(Memory(), MatchSettings(), "bench", self.now)
         self.context = context_for(Home(Path("/nonexistent")))
-        self.clusters = 0
+        self.clusters, self.to_schedd, self.to_negotiator = 0, [], deque()
 
     def submit(self, user, count, commands):
         self.clusters += 1
+        commands = {"executable": "/bin/true", "should_transfer_files": "yes"} | commands
         table, _ = from_commands(commands, self.context, count=count).jobs(self.clusters)
         for request in (ReserveCluster(), SubmitJobs(str(self.clusters), self.clusters, table)):
             self.schedd.handle(Envelope(Address(Role.ADMIN, user), request), self.now)
 
-    def negotiate(self, messages=()):
-        """One turn of the negotiator's loop."""
-        payloads = [(sender, msgspec.msgpack.encode(message), type(message)) for sender, message in messages]
-        began = time.process_time()
-        for sender, payload, kind in payloads:
-            self.negotiator.handle(Envelope(sender, msgspec.msgpack.decode(payload, type=kind)), self.now)
-        proposals = [message for to, message in self.negotiator.settle(self.now)[1] if to == SCHEDD]
-        msgspec.msgpack.encode(proposals)
-        self.spent += (turn := time.process_time() - began)
-        self.turns.append(turn)
-        for message in proposals:
-            self.schedd.handle(Envelope(NEGOTIATOR, message), self.now)
+    def tell(self, messages):
+        self.to_negotiator += [(sender, encode(message), type(message)) for sender, message in messages]
 
     def settle(self):
         """The negotiator's CPU seconds until neither has more to say."""
-        self.spent, self.turns = 0.0, []
-        while updates := [(SCHEDD, m) for to, m in self.schedd.settle(self.now)[1] if to == NEGOTIATOR]:
-            self.negotiate(updates)
-        return self.spent
+        self.turns, self.schedd_turns = [], []
+        while True:
+            self._schedd_turn()
+            if self.to_negotiator or self.negotiator.due_at() <= self.now:
+                self._negotiator_turn()
+            elif not self.schedd.tasks and (self.schedd.due_at() or math.inf) > self.now:
+                return sum(self.turns)
 
-    def print_turns(self):
-        longest = ", ".join(f"{turn * 1000:.0f}" for turn in sorted(self.turns, reverse=True)[:4])
-        print(f"  {len(self.turns)} turns: median {median(self.turns) * 1000:.0f} ms, longest {longest}")
+    def _schedd_turn(self):
+        began = time.process_time()
+        for message in self.to_schedd:
+            self.schedd.handle(Envelope(NEGOTIATOR, message), self.now)
+        self.to_schedd = []
+        self.tell((SCHEDD, message) for to, message in self.schedd.settle(self.now)[1] if to == NEGOTIATOR)
+        self.schedd_turns.append(time.process_time() - began)
+
+    def _negotiator_turn(self):
+        began = time.process_time()
+        for _ in range(min(len(self.to_negotiator), MESSAGES_PER_TURN)):
+            sender, payload, kind = self.to_negotiator.popleft()
+            self.negotiator.handle(Envelope(sender, decode(payload, type=kind), "inbox"), self.now)
+        _, outgoing = self.negotiator.settle(self.now, time_limit(SLICE_SECONDS))
+        self.to_schedd = [message for to, message in outgoing if to == SCHEDD]
+        encode(self.to_schedd)
+        self.turns.append(time.process_time() - began)
 
 
 def offers(count, random):
@@ -97,8 +134,8 @@ def offers(count, random):
 
 def shape(random):
     cores = random.choice((1, 1, 1, 2, 4, 4, 8, 16))
-    commands = {"executable": "/bin/true", "request_cpus": cores, "should_transfer_files": "yes"}
-    commands |= {"request_memory": cores * random.randrange(500, 6000), "request_disk": "1GB"}
+    commands = {"request_cpus": cores, "request_memory": cores * random.randrange(500, 6000)}
+    commands["request_disk"] = "1GB"
     if random.random() < 0.3:
         commands["requirements"] = f'Site != "{random.choice(SITES)}"'
     if random.random() < 0.1:
@@ -106,77 +143,122 @@ def shape(random):
     return commands | ({"request_gpus": 1} if random.random() < 0.05 else {})
 
 
+class Trial:
+    def __init__(self, options):
+        self.options, self.random, self.pair = options, Random(1), Pair()
+        self.offers = list(offers(options.machines, self.random))
+        self.claims = self.pair.schedd.books.claims.by_id
+
+    def report(self, name, change=lambda: None, times=1):
+        pair, spent, turns, schedd_turns = self.pair, [], [], []
+        jobs, displaced = len(self.claims), self.displaced()
+        for _ in range(times):
+            change()
+            spent.append(pair.settle())
+            turns += pair.turns
+            schedd_turns += pair.schedd_turns
+        print(
+            f"{name:<52}{median(spent) * 1000:9.1f}{max(turns) * 1000:8.0f}{max(schedd_turns) * 1000:8.0f}"
+            f"{len(self.claims) - jobs:9,}{self.displaced() - displaced:10,}"
+        )
+
+    def displaced(self):
+        return sum(len(slot.paused) + len(slot.leaving) for slot in self.pair.negotiator.pool.slots)
+
+    def submitting(self, commands, count=1, user=None):
+        """A single job has a new shape."""
+        user = user or f"user{self.random.randrange(self.options.users)}"
+        self.pair.submit(user, count, shape(self.random) | commands if count == 1 else commands)
+
+    def second_passes(self):
+        self.pair.now += 1
+        self.pair.negotiator.roster.excuse_all(self.pair.now)
+
+    def job_leaves(self):
+        claim = self.random.choice(list(self.claims.values()))
+        status = AttemptStatus(claim.job.attempt_id(), ending=Ending(End.EVICTED))
+        sender = Address(Role.STARTD, claim.terms.machine)
+        self.pair.schedd.handle(Envelope(sender, Report([status])), self.pair.now)
+
+    def asks_why(self):
+        kind = self.random.choice(list(self.pair.negotiator.pool.waiting.values()))
+        line = kind.lines[max(kind.lines)]
+        self.pair.tell([(ADMIN, ExplainWait(line.oldest, kind.id, line.priority))])
+
+    def republish(self, ad, **changes):
+        self.pair.tell((to, replace(offer, ad=offer.ad | ad, **changes)) for to, offer in self.offers)
+
+    def restart(self):
+        pair = self.pair
+        # A real one has a new process, and so nothing to collect.
+        pair.negotiator.pool.dismantle()
+        pair.negotiator = Negotiator(Memory(), MatchSettings(), "again", pair.now)
+        pair.negotiator.connected(pair.now)
+        pair.tell(self.offers)
+
+    def fill(self):
+        options, pair = self.options, self.pair
+        for number in range(options.shapes):
+            pair.submit(f"user{number % options.users}", options.jobs // options.shapes, shape(self.random))
+        pair.schedd.switch("bench", paused=True)
+        pair.schedd.settle(pair.now)
+        # In a real pool the schedd's objects are not the negotiator's collector's to walk.
+        gc.freeze()
+        pair.negotiator.connected(pair.now)
+        self.report("The offers and shapes are taken in", lambda: pair.tell(self.offers))
+        self.report("Full negotiation", lambda: pair.schedd.switch("bench", paused=False))
+
+    def changes(self):
+        self.report("One change: a second passes", self.second_passes, 25)
+        self.report("  a job leaves", self.job_leaves, 25)
+        self.report("  a new shape", lambda: self.submitting({}), 25)
+        self.report("  a machine joins", lambda: self.pair.tell([newcomer(self.offers, self.random)]), 25)
+        self.report("Someone asks why", self.asks_why, 25)
+
+    def odd_jobs(self):
+        for name, commands in ODD_JOBS.items():
+            self.report(name, partial(self.submitting, commands))
+        self.report("  a second passes", self.second_passes, 5)
+
+    def upheavals(self):
+        pair, names = self.pair, [to.name for to, _ in self.offers]
+        self.report("Every machine's ad changes", lambda: self.republish({"TotalLoadAvg": 1}))
+        self.report("  in what jobs read", lambda: self.republish({"HasFileTransfer": 1}))
+        self.report(
+            "  in what it reads of jobs", lambda: self.republish({"Start": Expr("Unwanted =!= true")})
+        )
+        self.report("  to ask if jobs could move", lambda: self.republish({}, asks_if_movable=True))
+        self.report("  a second passes", self.second_passes, 5)
+        self.report("The negotiator restarts", self.restart)
+        self.report("Every machine is drained", lambda: pair.tell([(ADMIN, DrainMachines(names))]))
+        self.report("  and taken back", lambda: pair.tell([(ADMIN, UndrainMachines(names))]))
+
+    def preemption(self):
+        for number, (name, (settings, urgent)) in enumerate(POLICIES.items()):
+            self.report(f"Turning on {name}", partial(self.pair.negotiator.reconfigure, settings))
+            user = "user0" if urgent else f"newcomer{number}"
+            self.report("  500 jobs that may preempt", partial(self.submitting, urgent, 500, user))
+            self.report("  one", partial(self.submitting, urgent, 1, None if urgent else f"{user}b"), 9)
+            self.report("  a second passes", self.second_passes, 5)
+            self.report("  someone asks why", self.asks_why, 9)
+
+
+def newcomer(known, random):
+    (_, offer), name = random.choice(known), f"new{random.random()}"
+    slots = [replace(slot, name=f"slot1@{name}") for slot in offer.slots]
+    return Address(Role.STARTD, name), replace(offer, slots=slots)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     for name, default in (("machines", 10_000), ("jobs", 1_000_000), ("shapes", 1000), ("users", 200)):
         parser.add_argument(f"--{name}", type=int, default=default)
-    options, random, pair = parser.parse_args(), Random(1), Pair()
-    for number in range(options.shapes):
-        pair.submit(f"user{number % options.users}", options.jobs // options.shapes, shape(random))
-    pair.schedd.settle(pair.now)
-    # In a real pool the schedd's objects are not the negotiator's collector's to walk.
-    gc.freeze()
-    pair.negotiator.connected(pair.now)
-    pair.negotiate(offers(options.machines, random))
-    print(f"{options.machines:,} offers taken in {pair.spent:.2f} s")
-
-    spent, claims = pair.settle(), pair.schedd.books.claims.by_id
-    cores = sum(claim.terms.resources["Cpus"] for claim in claims.values())
-    offered = sum(slot.total["Cpus"] for slot in pair.negotiator.pool.slots)
-    print(f"Full negotiation: {len(claims):,} jobs on {cores / offered:.0%} of the cores in {spent:.2f} s")
-    pair.print_turns()
-
-    def job_leaves():
-        claim = random.choice(list(claims.values()))
-        status = AttemptStatus(claim.job.attempt_id(), ending=Ending(End.EVICTED))
-        pair.schedd.handle(Envelope(Address(Role.STARTD, claim.terms.machine), Report([status])), pair.now)
-        return pair.settle()
-
-    def job_arrives():
-        pair.submit(f"user{random.randrange(options.users)}", 1, shape(random))
-        return pair.settle()
-
-    def second_passes():
-        pair.now += 1
-        pair.spent = 0.0
-        pair.negotiate()
-        return pair.spent + pair.settle()
-
-    def report(name, change):
-        times = [change() * 1000 for _ in range(25)]
-        print(f"One change, {name}: median {median(times):.1f} ms, worst {max(times):.0f} ms")
-
-    report("a second passes", second_passes)
-    report("a job leaves", job_leaves)
-    report("a new shape", job_arrives)
-
-    def job_preempts():
-        pair.submit(f"user{random.randrange(options.users)}", 1, shape(random) | {"priority": 1})
-        return pair.settle()
-
-    def paused():
-        return sum(len(slot.paused) for slot in pair.negotiator.pool.slots)
-
-    def burst(name, user, commands):
-        before = paused()
-        pair.submit(user, 500, {"executable": "/bin/true", "should_transfer_files": "yes"} | commands)
-        spent = pair.settle()
-        print(f"  {name}: {paused() - before} are paused in {spent:.2f} s")
-        pair.print_turns()
-
-    def preempt_by(ground):
-        before = paused()
-        pair.negotiator.reconfigure(MatchSettings(preempt_by=[ground]), pair.now)
-        pair.negotiate()
-        spent = pair.settle()
-        print(f"By {ground}: the queue is taken afresh and {paused() - before:,} are paused in {spent:.2f} s")
-
-    preempt_by("jobprio")
-    burst("one user's 500 urgent jobs", "user0", {"priority": 1})
-    report("an urgent job", job_preempts)
-    report("a second passes", second_passes)
-    preempt_by("fairshare")
-    burst("a new user's 500 jobs", "newcomer", {})
+    parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS)
+    trial = Trial(options := parser.parse_args())
+    print(f"{'CPU ms, and the longest turn of each daemon':<52}{'in all':>9}{'turn':>8}{'schedd':>8}", end="")
+    print(f"{'started':>9}{'displaced':>10}")
+    for part in ("fill", *options.parts):
+        getattr(trial, part)()
 
 
 if __name__ == "__main__":

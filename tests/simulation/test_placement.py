@@ -41,7 +41,7 @@ def test_a_job_that_needs_the_whole_machine_is_not_kept_out_by_idle_gpus():
 
 def test_a_shared_pools_local_jobs_run_only_on_their_owners_own_startd():
     world = World()
-    world.negotiator.reconfigure(replace(world.negotiator.pool.settings, shared_pool=True), world.now)
+    world.negotiator.reconfigure(replace(world.negotiator.pool.settings, shared_pool=True))
     places = []
     world.on_message.append(
         lambda message: (

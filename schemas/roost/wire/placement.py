@@ -91,6 +91,8 @@ class QueueUpdate(Message, frozen=True):
     # Slots that refused a job, each after its machine's name.
     refusing: list[tuple[str, str]] = []
     suspects: list[Suspect] = []
+    # Later updates have more of the claims that were there at the start, and nothing is proposed until then.
+    partial: bool = False
 
 
 class Unsubscribed(Message, frozen=True):

@@ -7,6 +7,7 @@ import time
 from roost.formats.settings.matching import MatchSettings
 from roost.negotiator.core.memory import Event, Memory, apply
 from roost.negotiator.core.negotiator import Negotiator
+from roost.negotiator.core.slices import TimeIsUp
 from roost.runtime.daemon import Daemon, Reconfigured
 from roost.runtime.ledger import Ledger
 from roost.runtime.link import Connected
@@ -25,6 +26,12 @@ ACCEPTS = {
     Role.USER: SharingRequest | MachineRequest,
     Role.ADMIN: SharingRequest | MachineRequest,
 }
+SLICE_SECONDS = 0.02
+
+
+def time_limit(seconds: float) -> TimeIsUp:
+    end = time.monotonic() + seconds
+    return lambda: time.monotonic() > end
 
 
 async def serve(daemon: Daemon[MatchSettings]) -> None:
@@ -46,13 +53,13 @@ async def serve(daemon: Daemon[MatchSettings]) -> None:
                 case Connected():
                     negotiator.connected(now)
                 case Reconfigured():
-                    negotiator.reconfigure(daemon.settings, now)
+                    negotiator.reconfigure(daemon.settings)
                 case Stop():
                     negotiator.record_usage()
                     stopping = True
         if shutdown := negotiator.finish_pool_shutdown(now):
             daemon.tell_master(PoolOff(shutdown.haste))
-        events, outgoing = negotiator.settle(now)
+        events, outgoing = negotiator.settle(now, time_limit(SLICE_SECONDS))
         await ledger.commit(events)
         await daemon.link.send(outgoing + refusals)
         await ledger.collect_snapshot()

@@ -128,8 +128,7 @@ class _Replay(World):
         # No machine fails here, so heartbeats need not be sent one by one.
         if address == NEGOTIATOR and self.now >= self._heartbeat_at:
             self._heartbeat_at = self.now + HEARTBEAT_SECONDS
-            for machine in self.negotiator.pool.machines.values():
-                machine.heard_at = self.now
+            self.negotiator.roster.excuse_all(self.now)
         super()._settle(address)
 
 

@@ -25,6 +25,7 @@ def update_bars(pool: Pool) -> None:
     aside = set_aside(pool.memory, pool.now)
     for kind in pool.waiting.values():
         if aside or kind.failed_on or kind.requests[0].barred:
+            pool.pause()
             shunned = {machine for machine, owners in aside.items() if owners is None or kind.owner in owners}
             patient = kind.failed_on and pool.now - kind.waiting_since < pool.settings.retry_wait_seconds
             _bar(kind, set())

@@ -1,6 +1,6 @@
 """Sorts slots into classes that no job could tell apart, going by the attributes that the job reads."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -48,7 +48,8 @@ _Layout = dict[frozenset[str], _Reading]
 
 
 class Classifier:
-    def __init__(self, settings: MatchSettings) -> None:
+    def __init__(self, settings: MatchSettings, pause: Callable[[], None]) -> None:
+        self._pause = pause
         # Those that bear on matching and preemption, and so must tell shapes apart.
         self.job_attributes: set[str] = set()
         self._ranks = settings.pre_job_rank, settings.post_job_rank
@@ -64,6 +65,7 @@ class Classifier:
         if (classes := self._sortings.get(reads)) is None:
             classes = self._sortings[reads] = Classes()
             for slot in self._entries:
+                self._pause()
                 self._sort(slot, reads, classes)
         return classes
 

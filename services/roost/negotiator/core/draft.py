@@ -45,6 +45,7 @@ class Draft:
 
     def seat(self, kind: Kind, seat: Seat, node: int, priority: int, borrowed: bool) -> Seat:
         """The seat, with the devices that it takes among its needs."""
+        self.pool.pause()
         slot, fit = seat
         if fit.devices:
             devices = dict.fromkeys(free_devices(kind, slot, fit)[: fit.need[GPUS]], 1)
@@ -75,6 +76,7 @@ class Draft:
         kind.waiting_since = self.pool.now
 
     def recall(self, claim: Claim) -> None:
+        self.pool.pause()
         number = claim.view.id
         if (
             number < PROPOSED

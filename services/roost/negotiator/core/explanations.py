@@ -1,6 +1,7 @@
 """What stands between a waiting job and a machine, in plain sentences."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from roost.formats.units import counted, duration
 from roost.negotiator.core import limits
@@ -10,13 +11,14 @@ from roost.negotiator.core.pool import Pool
 from roost.negotiator.core.reservations import choose_seats, in_the_way
 from roost.negotiator.core.room import available, free_devices
 from roost.negotiator.core.verdicts import verdict
+from roost.negotiator.core.victims import MOST_CLAIMS
 from roost.wire.jobs import JobId
 
 _NAMED = 6
 
 
 def explain(pool: Pool, kind: Kind, priority: int, job: JobId) -> Iterator[str]:
-    if hopeless := verdict(pool, kind):
+    if hopeless := kind.verdict if kind.lines and kind.verdict is not None else verdict(pool, kind):
         yield hopeless
     elif pool.memory.pool_shutdown:
         yield "The pool is being turned off."
@@ -98,7 +100,7 @@ def _share(pool: Pool, kind: Kind) -> Iterator[str]:
 def _why_not_preempt(pool: Pool, newcomer: Newcomer) -> str:
     request = newcomer.kind.requests[0]
     holders = suspects(pool, newcomer, request, "pause")
-    for claim in (claim for kind in holders for claim in kind.claims.values()):
+    for claim in islice((claim for kind in holders for claim in kind.claims.values()), MOST_CLAIMS):
         fit = pool.matcher.fit(request, slot) if (slot := claim.slot).machine.open else None
         if fit and (case := case_against(pool, newcomer, request, fit, claim)) and case.action == "pause":
             if short := [n for n, amount in fit.need.items() if n != CPUS and amount > available(slot, n)]:

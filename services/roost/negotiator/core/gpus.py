@@ -21,6 +21,7 @@ def find_wanted(pool: Pool, attention: Attention) -> None:
         pool.gpus_wanted_for = basis if attention.thorough else None
         slots = pool.with_idle_gpus | pool.gpus_wanted if attention.thorough else slots
     for slot in slots:
+        pool.pause()
         idle = slot in pool.with_idle_gpus and slot.usable
         wanted = idle and any(_lacks_only_kept_cores(pool, kind, slot) for kind in kinds)
         if wanted != (slot in pool.gpus_wanted):

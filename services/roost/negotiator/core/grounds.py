@@ -5,13 +5,14 @@ from typing import NamedTuple, get_args
 
 import msgspec
 
-from roost.classad import Expr, is_true
+from roost.classad import is_true
 from roost.formats.settings.matching import Action, Ground, MatchSettings
-from roost.negotiator.core.matching import Overlay, as_number, judge
+from roost.negotiator.core.matching import as_number, judge
 from roost.negotiator.core.model import Claim, Fit, Kind, Request, Slot
+from roost.negotiator.core.occupied import Occupied
 from roost.negotiator.core.pool import Pool
 from roost.negotiator.core.shares import Account, is_fairer, rivals
-from roost.wire.jobs import Attributes, JobId
+from roost.wire.jobs import JobId
 
 _GROUNDS: tuple[Ground, ...] = get_args(Ground)
 # The ground, minus PREEMPTION_RANK, how far the ground goes, and the victim's priority.
@@ -98,7 +99,9 @@ def case_against(pool: Pool, newcomer: Newcomer, request: Request, fit: Fit, cla
             continue
         wanted = settings.preemption_rank
         liking = (
-            as_number(judge(wanted, _occupied(pool, newcomer, claim), request.ad, pool.now)) if wanted else 0
+            as_number(judge(wanted, Occupied(pool, newcomer.kind, claim), request.ad, pool.now))
+            if wanted
+            else 0
         )
         return Case((order[0], -liking, order[1], claim.view.priority), ground, action, claim)
     return None
@@ -130,7 +133,7 @@ def _is_owed(pool: Pool, newcomer: Newcomer, request: Request, fit: Fit, claim: 
         return False
     condition = pool.settings.preemption_requirements
     return condition is None or is_true(
-        judge(condition, _occupied(pool, newcomer, claim), request.ad, pool.now)
+        judge(condition, Occupied(pool, newcomer.kind, claim), request.ad, pool.now)
     )
 
 
@@ -152,23 +155,3 @@ def _retirement_left(pool: Pool, claim: Claim) -> float:
     if (own := job.lookup("maxjobretirementtime")) is not None:
         promised = min(promised, as_number(judge(own, job, machine, pool.now)))
     return promised - (pool.now - claim.view.running_since)
-
-
-def _occupied(pool: Pool, newcomer: Newcomer, claim: Claim) -> Overlay:
-    """The slot's ad as PREEMPTION_REQUIREMENTS and PREEMPTION_RANK expect it."""
-    since = int(claim.view.running_since)
-    top: Attributes = {name.lower(): amount for name, amount in claim.view.resources.items()}
-    top |= {"state": "Claimed", "activity": "Suspended" if claim.view.suspended else "Busy"}
-    top |= dict.fromkeys(("enteredcurrentstate", "enteredcurrentactivity", "jobstart"), since)
-    top |= {"totaljobruntime": int(pool.now) - since, "remoteowner": claim.kind.owner}
-    top |= {"currentrank": pool.matcher.machine_rank(claim.kind.requests[0], claim.slot)}
-    top |= {"remoteuser": claim.kind.submitter.name, "submittorprio": Expr("SubmitterUserPrio")}
-    for side, submitter in (("remote", claim.kind.submitter), ("submitter", newcomer.kind.submitter)):
-        top |= {
-            f"{side}userprio": submitter.account.price,
-            f"{side}userresourcesinuse": submitter.account.use,
-        }
-        if group := pool.shares.groups.get(submitter.group.lower()):
-            top |= {f"{side}group": group.name, f"{side}negotiatinggroup": group.name}
-            top |= {f"{side}groupquota": group.quota, f"{side}groupresourcesinuse": group.use}
-    return Overlay(top, claim.slot.ad)

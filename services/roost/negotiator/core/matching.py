@@ -5,6 +5,7 @@ arithmetic. Ranks that read Cpus, Memory, Disk or GPUs see what is free.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from operator import attrgetter
@@ -88,10 +89,13 @@ def asked(request: Request, slot: Slot, now: float) -> dict[str, float | None]:
 
 
 class Matcher:
-    def __init__(self, settings: MatchSettings, vacancies: Vacancies, now: float) -> None:
+    def __init__(
+        self, settings: MatchSettings, vacancies: Vacancies, now: float, pause: Callable[[], None]
+    ) -> None:
+        self._pause = pause
         self.now = now
         self._vacancies = vacancies
-        self.classifier = Classifier(settings)
+        self.classifier = Classifier(settings, pause)
         self.pacer = Pacer()
         # Rises whenever what the pool could ever run may have changed.
         self.version = 0
@@ -155,6 +159,7 @@ class Matcher:
 
     def preference(self, request: Request, slot: Slot, fit: Fit) -> tuple[float, ...]:
         """Where it depends on what is free."""
+        self._pause()
         free = Overlay({name.lower(): slot.free[name] for name in slot.total}, slot.ad)
         if self.must_wait(request):
             return fit.machine_rank, 0.0, 0.0
@@ -165,6 +170,7 @@ class Matcher:
     def machine_rank(self, request: Request, slot: Slot) -> float:
         if fit := self.fit(request, slot):
             return fit.machine_rank
+        self._pause()
         return as_number(evaluate_attribute("Rank", slot.ad, request.ad, now=self.now, steps=BRIEF_STEPS))
 
     def wants(self, request: Request, slot: Slot) -> bool:
@@ -193,6 +199,7 @@ class Matcher:
     def _extend(self, survey: Survey, request: Request, slots: int) -> None:
         tiers: dict[object, Tier] = {(t.preference, t.least[:2], t.takes_gpus): t for t in survey.tiers}
         while slots:
+            self._pause()
             alike = request.classes.of[slot := next(self._vacancies.members(slots))]
             slots &= ~alike.bits
             fit = request.fits[alike] if alike in request.fits else self._class_fit(request, slot, alike)
@@ -210,6 +217,7 @@ class Matcher:
 
     def _class_fit(self, request: Request, example: Slot, alike: SlotClass) -> Fit | None:
         """For every slot of a class that has enough disk."""
+        self._pause()
         if self.must_wait(request):
             self.doubts += 1
             return None

@@ -29,7 +29,6 @@ Rung = tuple[int, float, int]
 class Machine:
     name: str
     offer: Offer | None = None
-    heard_at: float = 0.0
     # It takes jobs, by its own word and by the pool's orders.
     open: bool = False
     slots: dict[str, "Slot"] = field(default_factory=dict)
@@ -169,6 +168,8 @@ class Request:
     survey: Survey = field(default_factory=Survey)
     # Machines that it keeps off for now.
     barred: set[str] = field(default_factory=set)
+    # When it was last said why no slot fits it, and what was said.
+    mismatch: tuple[float, str] = (-math.inf, "")
 
 
 @dataclass(slots=True, eq=False)
@@ -215,8 +216,11 @@ class Kind:
     displacing: bool = False
 
 
-class Claim(msgspec.Struct, frozen=True, eq=False):
-    """Never changed in place: the pool takes one out and puts another in."""
+class Claim(msgspec.Struct, frozen=True, eq=False, gc=False):
+    """Never changed in place: the pool takes one out and puts another in.
+
+    They are too many for the garbage collector to walk, so a pool that is done with must be dismantled.
+    """
 
     view: ClaimView
     slot: Slot

@@ -1,125 +1,128 @@
-"""The negotiator as a machine with no I/O: messages and the time go in, events and messages come out."""
+"""The negotiator as a machine with no I/O: messages and the time go in, events and messages come out.
 
-import math
-from collections import Counter
-from collections.abc import Iterator
+A message is only noted when it comes. A round then takes in what was noted, and makes a pass. It may last
+many turns, and nothing else changes the picture of the pool, though questions are answered from it.
+"""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from roost.formats.settings.matching import MatchSettings
 from roost.negotiator.core import memory as stored
-from roost.negotiator.core.barring import set_aside, update_bars
+from roost.negotiator.core import questions
+from roost.negotiator.core.barring import update_bars
 from roost.negotiator.core.commands import Commands
 from roost.negotiator.core.draft import Draft
-from roost.negotiator.core.explanations import explain
-from roost.negotiator.core.grounds import Newcomer
-from roost.negotiator.core.model import Claim, Machine
+from roost.negotiator.core.movable import Movability
 from roost.negotiator.core.planning import plan
 from roost.negotiator.core.pool import Pool
-from roost.negotiator.core.room import room_for
-from roost.negotiator.core.shares import Submitter
-from roost.negotiator.core.verdicts import POSTPONED, verdict
+from roost.negotiator.core.roster import Roster
+from roost.negotiator.core.slices import Slices, TimeIsUp, never
+from roost.negotiator.core.verdicts import update_verdicts
 from roost.wire import sharing
-from roost.wire.addresses import EVERY_STARTD, SCHEDD, Address, Role, is_local_machine
+from roost.wire.addresses import EVERY_STARTD, SCHEDD, Address, is_local_machine
 from roost.wire.bus import Envelope, Outgoing
 from roost.wire.errors import RefusedError
 from roost.wire.execution import RollCall
 from roost.wire.logins import require_admin
-from roost.wire.machines import (
-    ABSENT_SECONDS,
-    ROLL_CALL_SECONDS,
-    Goodbye,
-    MachineRequest,
-    Movable,
-    Offer,
-    Shutdown,
-)
+from roost.wire.machines import ABSENT_SECONDS, ROLL_CALL_SECONDS, Goodbye, MachineRequest, Offer, Shutdown
 from roost.wire.message import Message, Refusal
-from roost.wire.placement import QueueUpdate, Subscribe, Unsubscribed
+from roost.wire.placement import Proposals, QueueUpdate, Subscribe, Unsubscribed
 
 # Time alone changes priorities, policies and reservations, so a pass is made at least this often.
 _TICK_SECONDS = 1.0
 _RECORD_USAGE_SECONDS = 10.0
+# How long a question waits for a picture that can answer it.
+_PATIENCE_SECONDS = 5.0
 # Each slot gets a copy of its machine's ad.
 MAX_OFFERED_ATTRIBUTES = 2_000_000
+
+
+@dataclass(slots=True)
+class _Subscription:
+    # Empty until the schedd has been asked.
+    session: str = ""
+    attributes: frozenset[str] = frozenset()
+    updates: int = 0
+    unread: list[QueueUpdate] = field(default_factory=list)
+    # The picture has all the schedd's claims.
+    whole: bool = False
+    proposals: int = 0
+    # The claims of the proposals that the schedd has yet to answer.
+    unanswered: list[int] | None = None
 
 
 class Negotiator:
     def __init__(self, memory: stored.Memory, settings: MatchSettings, name: str, now: float) -> None:
         """`name` must differ from that of every earlier negotiator."""
         self.memory = memory
-        self.pool = Pool(memory, settings, now)
+        self._slices = Slices()
+        self.pool = Pool(memory, settings, now, self._slices.pause)
+        self._settings = settings
         self._name = name
         self._events: list[stored.Event] = []
         self._outgoing: list[Outgoing] = []
         self._commands = Commands(memory, self._record, now)
-        self._sessions = self._updates = self._proposals = 0
-        self._subscribed_to: set[str] = set()
-        # The claims of the proposals that the schedd has yet to answer.
-        self._unanswered: list[int] | None = None
-        self._dirty = self._ticked = False
-        # The machines whose policy asks whether their jobs could move.
-        self._asking: dict[str, None] = {}
-        self._tick_at = self._record_usage_at = self._roll_call_ends = now
-        # No machine can have been silent for too long before then.
-        self._absence_at = now
-        self._movable: dict[int, bool] = {}
+        self.roster = Roster(now)
+        self._movability = Movability(self.pool)
+        self._subscription, self._sessions = _Subscription(), 0
+        # Each with when it was asked.
+        self._questions: list[tuple[Envelope, float]] = []
+        self._afresh = self._dirty = self._ticked = self._tidy = False
+        self._now = self._tick_at = self._record_usage_at = self._roll_call_ends = now
 
     def connected(self, now: float) -> None:
         self._outgoing.append(Outgoing(EVERY_STARTD, RollCall()))
         self._roll_call_ends = self._tick_at = now + ROLL_CALL_SECONDS
-        self._subscribe(self.pool.settings, now)
+        self._start_afresh()
 
-    def reconfigure(self, settings: MatchSettings, now: float) -> None:
-        if settings != self.pool.settings:
-            self._subscribe(settings, now)
+    def reconfigure(self, settings: MatchSettings) -> None:
+        if settings != self._settings:
+            self._settings = settings
+            self._start_afresh()
 
     def handle(self, envelope: Envelope, now: float) -> None:
         sender, message, reply_to = envelope
-        self.pool.advance(now)
-        # A heartbeat that says nothing new is no reason for a pass.
-        known = self.pool.machines.get(sender.name) if isinstance(message, Offer) else None
-        self._dirty |= known is None or known.offer != message
+        self._advance(now)
         match message:
             case QueueUpdate():
-                self._take_update(message, now)
+                self._note_update(message)
             case Unsubscribed():
-                self._subscribe(self.pool.settings, now)
+                self._start_afresh()
             case Offer() if is_local_machine(sender.name):
                 # It is a user's own process. All that we take from it is that it is there.
-                self.pool.take_offer(sender.name, Offer({}, []))
+                self.roster.note(sender.name, Offer({}, []), now)
             case Offer() if len(message.ad) * len(message.slots) > MAX_OFFERED_ATTRIBUTES:
                 self._depart(sender.name, said_goodbye=False)
             case Offer():
                 self._commands.take_offer(sender.name, message, now)
-                self._set_open(machine := self.pool.take_offer(sender.name, message))
-                # It may have restarted, and forgotten which of its jobs could move.
-                for slot in machine.slots.values() if message.asks_if_movable else ():
-                    for number in slot.claims:
-                        self._movable.pop(number, None)
+                self.roster.note(sender.name, message, now)
             case Goodbye():
                 self._depart(sender.name, said_goodbye=True)
             case _ if reply_to:
                 try:
-                    reply = self._answer(sender, message, reply_to, now)
+                    self._take_request(sender, message, reply_to)
                 except RefusedError as refusal:
-                    reply = Refusal(str(refusal))
-                self._outgoing += [Outgoing(reply_to, reply)] if reply else []
+                    self._outgoing.append(Outgoing(reply_to, Refusal(str(refusal))))
 
-    def settle(self, now: float) -> tuple[list[stored.Event], list[Outgoing]]:
-        """Does all that is due. The events must be committed before any of the messages is sent."""
-        self.pool.advance(now)
+    def settle(self, now: float, time_is_up: TimeIsUp = never) -> tuple[list[stored.Event], list[Outgoing]]:
+        """Does what is due, until time is up. The events must be committed before any message is sent."""
+        self._advance(now)
         if not 0 < self._tick_at - now <= _TICK_SECONDS:
-            self._tick(now)
-        if not self.pool.matcher.classifier.job_attributes <= self._subscribed_to:
-            self._subscribe(self.pool.settings, now)
-        if self._dirty and self._updates and self._unanswered is None:
-            self._dirty = False
-            self._propose(now)
+            self._tick()
+        if self._is_behind():
+            self._slices.run(self._catch_up, time_is_up)
+        if self._questions:
+            self._answer_questions()
         outgoing = self._outgoing + self._commands.messages(now)
         decided, self._events, self._outgoing = self._events, [], []
         return decided, outgoing
 
     def due_at(self) -> float:
-        return min(self._tick_at, self._commands.due_at() or self._tick_at)
+        return (
+            self._now if self._is_behind() else min(self._tick_at, self._commands.due_at() or self._tick_at)
+        )
 
     def finish_pool_shutdown(self, now: float) -> Shutdown | None:
         return self._commands.finish_pool_shutdown(now)
@@ -128,174 +131,168 @@ class Negotiator:
         if standings := self.pool.shares.changed_standings():
             self._record(stored.UsageRecorded(standings))
 
-    @property
-    def _session(self) -> str:
-        return f"{self._name}.{self._sessions}"
-
     def _record(self, event: stored.Event) -> None:
         stored.apply(self.memory, event)
         self._events.append(event)
+        if isinstance(event, stored.DrainSet | stored.ShutdownSet):
+            self.roster.reread(event.machines)
+            if isinstance(event, stored.ShutdownSet) and event.whole_pool:
+                self.roster.reread(self.roster.offers)
 
-    def _subscribe(self, settings: MatchSettings, now: float) -> None:
-        """Starts a fresh picture of the queue, keeping only the machines' offers."""
-        self.record_usage()
-        old, self.pool = self.pool, Pool(self.memory, settings, now)
-        if settings is old.settings:
-            # Some are known only from jobs' requirements, which lead through a machine's ad and back.
-            self.pool.matcher.classifier.job_attributes |= old.matcher.classifier.job_attributes
-        for machine in old.machines.values():
-            if machine.offer:
-                self._set_open(fresh := self.pool.take_offer(machine.name, machine.offer))
-                fresh.heard_at = machine.heard_at
-        self._sessions += 1
-        self._updates, self._proposals, self._unanswered, self._movable = 0, 0, None, {}
-        self._subscribed_to = set(self.pool.matcher.classifier.job_attributes)
-        self._outgoing.append(Outgoing(SCHEDD, Subscribe(self._session, sorted(self._subscribed_to))))
+    def _advance(self, now: float) -> None:
+        """A pass has one time from start to end."""
+        self._now = now
+        if not self._slices.unfinished:
+            self.pool.advance(now)
 
-    def _take_update(self, update: QueueUpdate, now: float) -> None:
-        if update.session != self._session:
+    def _start_afresh(self) -> None:
+        self._subscription, self._afresh = _Subscription(), True
+
+    def _note_update(self, update: QueueUpdate) -> None:
+        subscription = self._subscription
+        if not subscription.session or update.session != subscription.session:
             return
-        if update.number != self._updates:
-            self._subscribe(self.pool.settings, now)
+        if update.number != subscription.updates:
+            self._start_afresh()
             return
-        self._updates += 1
-        answered: list[int] = []
-        if self._unanswered is not None and update.answered == self._proposals:
-            answered, self._unanswered = self._unanswered, None
-        self.pool.take_update(update, answered)
+        subscription.updates += 1
+        subscription.unread.append(update)
         for suspect in update.suspects:
-            case = stored.Accusation(suspect.reason, now + self.pool.settings.set_aside_seconds)
+            case = stored.Accusation(suspect.reason, self._now + self._settings.set_aside_seconds)
             self._record(stored.MachineSetAside(suspect.machine, suspect.owner, case))
-
-    def _tick(self, now: float) -> None:
-        # After a sleep of the whole host, machines are not to blame for their silence.
-        slept = now - self._tick_at > ABSENT_SECONDS / 2
-        self._tick_at, self._dirty, self._ticked = now + _TICK_SECONDS, True, True
-        if slept or not 0 < self._absence_at - now <= ABSENT_SECONDS:
-            self._drop_the_silent(now, slept)
-        if not 0 < self._record_usage_at - now <= _RECORD_USAGE_SECONDS:
-            self.pool.forget_unused()
-            self._record_usage_at = now + _RECORD_USAGE_SECONDS
-            self.record_usage()
-
-    def _drop_the_silent(self, now: float, slept: bool) -> None:
-        earliest = now
-        for machine in [machine for machine in self.pool.machines.values() if machine.offer]:
-            if slept:
-                machine.heard_at = now
-            elif now - machine.heard_at > ABSENT_SECONDS:
-                self._depart(machine.name, said_goodbye=False)
-            else:
-                earliest = min(earliest, machine.heard_at)
-        self._absence_at = earliest + ABSENT_SECONDS
 
     def _depart(self, name: str, said_goodbye: bool) -> None:
         self._commands.take_departure(name, said_goodbye)
-        self._set_open(self.pool.take_offer(name, None))
+        self.roster.drop(name)
 
-    def _set_open(self, machine: Machine) -> None:
-        order, offer = self._commands.order(machine.name), machine.offer
-        ordered_shut = order.drain or order.shutdown or self.memory.pool_shutdown
-        self.pool.set_open(machine, offer is not None and offer.accepting and not ordered_shut)
-        self._asking.pop(machine.name, None)
-        if offer and offer.asks_if_movable:
-            self._asking[machine.name] = None
-
-    def _propose(self, now: float) -> None:
-        pool, draft = self.pool, Draft(self.pool)
-        update_bars(pool)
-        for kind in pool.waiting.values():
-            if kind.judged_for != pool.matcher.version:
-                found = verdict(pool, kind)
-                # A machine that could run it may not have answered the roll call yet.
-                if not found or not 0 < self._roll_call_ends - now <= ROLL_CALL_SECONDS:
-                    kind.judged_for = -1 if found == POSTPONED else pool.matcher.version
-                    if found != kind.verdict:
-                        kind.verdict = draft.verdicts[kind.id] = found
-        plan(draft, thorough=self._ticked)
-        self._ticked = False
-        for move in dict.fromkeys(draft.moves):
-            self._record(move)
-        self._tell_movable()
-        if proposals := draft.finish(self._session, self._proposals + 1):
-            self._proposals += 1
-            self._unanswered = draft.proposed
-            self._outgoing.append(Outgoing(SCHEDD, proposals))
-
-    def _tell_movable(self) -> None:
-        told, self._movable = self._movable, {}
-        for machine in filter(None, map(self.pool.machines.get, self._asking)):
-            if machine.offer and machine.offer.asks_if_movable:
-                claims = {n: c for slot in machine.slots.values() for n, c in slot.claims.items()}
-                answers = {n: self._is_movable(c) for n, c in claims.items() if n <= self.pool.newest_claim}
-                self._movable |= answers
-                if not answers.items() <= told.items():
-                    self._outgoing.append(Outgoing(Address(Role.STARTD, machine.name), Movable(answers)))
-
-    def _is_movable(self, claim: Claim) -> bool:
-        pool, request = self.pool, claim.kind.requests[0]
-        return not claim.kind.parallel and any(
-            room_for(pool, Newcomer(claim.kind, claim.view.priority), request, slot, fit)
-            for slot in pool.with_room(request)
-            if slot.machine is not claim.slot.machine
-            if (fit := pool.matcher.fit(request, slot))
-        )
-
-    def _answer(self, caller: Address, request: Message, reply_to: str, now: float) -> Message | None:
-        pool = self.pool
-        if isinstance(request, sharing.ExplainWait):
-            kind = pool.kinds.get(request.shape)
-            if kind is None or (caller.role is Role.USER and caller.name != kind.owner):
-                return sharing.Obstacles([])
-            return sharing.Obstacles(list(explain(pool, kind, request.priority, request.job)))
-        if isinstance(request, sharing.ListSetAside):
-            return sharing.SetAsideMachines(list(self._set_aside(caller, now)))
-        if not isinstance(request, sharing.ListShares):
-            require_admin(caller)
+    def _take_request(self, caller: Address, request: Message, reply_to: str) -> None:
         if isinstance(request, MachineRequest):
-            self._commands.take_request(caller.name, request, reply_to, now)
-            for machine in pool.machines.values():
-                self._set_open(machine)
-            return None
+            require_admin(caller)
+            self._commands.take_request(caller.name, request, reply_to, self._now)
+            return
         if isinstance(request, sharing.AdjustShare):
-            submitter = pool.shares.submitter(request.submitter)
+            require_admin(caller)
+            submitter, self._dirty = self.pool.shares.submitter(request.submitter), True
             if request.factor is not None:
                 self._record(stored.FactorSet(caller.name, submitter.name, request.factor))
             if request.forget_usage:
-                submitter.standing = stored.Standing(now)
+                submitter.standing = stored.Standing(self._now)
                 self._record(stored.UsageRecorded({submitter.name: submitter.standing}))
-        return self._shares()
+        self._questions.append((Envelope(caller, request, reply_to), self._now))
 
-    def _set_aside(self, caller: Address, now: float) -> Iterator[sharing.SetAside]:
-        for machine, owners in set_aside(self.memory, now).items():
-            owner, case = max(self.memory.set_aside[machine].items(), key=lambda entry: entry[1].until)
-            private = caller.role is Role.USER and caller.name != owner
-            reason = "it fails jobs that succeed elsewhere" if private else case.reason
-            yield sharing.SetAside(machine, owner if owners else "", reason, case.until - now)
+    def _answer_questions(self) -> None:
+        subscription, asked, self._questions = self._subscription, self._questions, []
+        arriving = self._is_behind() or (subscription.updates and not subscription.whole)
+        for envelope, asked_at in asked:
+            caller, question, reply_to = envelope
+            too_soon = not subscription.whole or questions.awaits_judgment(self.pool, question)
+            if arriving and too_soon and 0 <= self._now - asked_at < _PATIENCE_SECONDS:
+                self._questions.append((envelope, asked_at))
+            else:
+                self._outgoing.append(Outgoing(reply_to, questions.answer(self.pool, caller, question)))
 
-    def _shares(self) -> sharing.Shares:
-        pool, rows = self.pool, []
-        pool.divide_quotas()
-        waiting: Counter[Submitter] = Counter()
-        for kind in pool.waiting.values():
-            waiting[kind.submitter] += sum(line.count for line in kind.lines.values())
-        for name, one in pool.shares.submitters.items():
-            pool.shares.refresh(one)
-            standing = one.standing
-            share = (
-                name,
-                one.group,
-                standing.real_priority,
-                one.factor,
-                round(one.account.use, 6),
-                waiting[one],
-            )
-            rows.append(
-                sharing.SubmitterShare(*share, standing.used_seconds, standing.first_used, standing.last_used)
-            )
-        rows.sort(key=lambda row: row.real_priority * row.factor)
-        groups = [
-            sharing.GroupShare(g.name, g.quota, g.cap == math.inf, round(g.use, 6))
-            for g in pool.shares.groups.values()
-        ]
-        return sharing.Shares(rows, groups)
+    def _tick(self) -> None:
+        now = self._now
+        if now - self._tick_at > ABSENT_SECONDS / 2:
+            # After a sleep of the whole host, machines are not to blame for their silence.
+            self.roster.excuse_all(now)
+        self._tick_at, self._dirty, self._ticked = now + _TICK_SECONDS, True, True
+        for name in self.roster.silent(now):
+            self._depart(name, said_goodbye=False)
+        if not 0 < self._record_usage_at - now <= _RECORD_USAGE_SECONDS:
+            self._record_usage_at, self._tidy = now + _RECORD_USAGE_SECONDS, True
+            self.record_usage()
+
+    def _is_behind(self) -> bool:
+        subscription = self._subscription
+        noted = self._afresh or self._tidy or self.roster.unread or subscription.unread
+        return bool(noted or self._slices.unfinished or self._may_propose())
+
+    def _may_propose(self) -> bool:
+        return self._dirty and self._subscription.whole and self._subscription.unanswered is None
+
+    def _catch_up(self) -> None:
+        while True:
+            self._round()
+            self._slices.pause()
+            if not (self._afresh or self.roster.unread or self._subscription.unread or self._may_propose()):
+                return
+
+    def _round(self) -> None:
+        """What comes meanwhile is left for the next, so that no stream of news can put off a pass."""
+        subscription = self._subscription
+        self.pool.advance(self._now)
+        if self._afresh:
+            self._renew_pool()
+        self._take_offers()
+        self._take_updates(subscription)
+        if self._tidy:
+            self._tidy = False
+            self.pool.forget_unused()
+        attributes = frozenset(self.pool.matcher.classifier.job_attributes)
+        if subscription is not self._subscription:
+            return
+        if subscription.session and attributes <= subscription.attributes:
+            if self._may_propose():
+                self.pool.advance(self._now)
+                self._propose(subscription)
+        elif subscription.updates:
+            self._start_afresh()
+        else:
+            self._sessions += 1
+            subscription.session, subscription.attributes = f"{self._name}.{self._sessions}", attributes
+            self._outgoing.append(Outgoing(SCHEDD, Subscribe(subscription.session, sorted(attributes))))
+
+    def _renew_pool(self) -> None:
+        self.record_usage()
+        old, self.pool = self.pool, Pool(self.memory, self._settings, self._now, self._slices.pause)
+        if self._settings is old.settings:
+            # Some are known only from jobs' requirements, which lead through a machine's ad and back.
+            self.pool.matcher.classifier.job_attributes |= old.matcher.classifier.job_attributes
+        self._movability, self._afresh = Movability(self.pool), False
+        self.roster.reread(self.roster.offers)
+        old.dismantle()
+
+    def _take_offers(self) -> None:
+        pool, roster = self.pool, self.roster
+        for name in list(roster.unread):
+            self._slices.pause()
+            del roster.unread[name]
+            machine, self._dirty = pool.take_offer(name, offer := roster.offers.get(name)), True
+            pool.set_open(machine, offer is not None and offer.accepting and not self._is_ordered_shut(name))
+            self._movability.take_offer(machine)
+
+    def _is_ordered_shut(self, machine: str) -> bool:
+        order = self._commands.order(machine)
+        return bool(order.drain or order.shutdown or self.memory.pool_shutdown)
+
+    def _take_updates(self, subscription: _Subscription) -> None:
+        updates, subscription.unread = subscription.unread, []
+        for update in updates:
+            answered: list[int] = []
+            if subscription.unanswered is not None and update.answered == subscription.proposals:
+                answered, subscription.unanswered = subscription.unanswered, None
+            self.pool.take_update(update, answered)
+            subscription.whole, self._dirty = not update.partial, True
+
+    def _propose(self, subscription: _Subscription) -> None:
+        draft, ticked = Draft(self.pool), self._ticked
+        self._dirty = self._ticked = False
+        update_bars(self.pool)
+        # A machine that could run a job may not have answered the roll call yet.
+        update_verdicts(draft, may_despair=not 0 < self._roll_call_ends - self._now <= ROLL_CALL_SECONDS)
+        plan(draft, thorough=ticked)
+        # Gathered first, since a pause may take away what is to be sent.
+        news = list(self._movability.news(ticked))
+        self._outgoing += news
+        if proposals := draft.finish(subscription.session, subscription.proposals + 1):
+            for move in dict.fromkeys(draft.moves):
+                self._record(move)
+            subscription.proposals, subscription.unanswered = proposals.number, draft.proposed
+            self._outgoing.append(Outgoing(SCHEDD, self._heeding_late_orders(proposals)))
+
+    def _heeding_late_orders(self, proposals: Proposals) -> Proposals:
+        """A drain that was committed during the pass covers what the pass had granted."""
+        shut = set(filter(self._is_ordered_shut, self.roster.unread))
+        grants = [g for g in proposals.grants if shut.isdisjoint(place.machine for place in g.places)]
+        return replace(proposals, grants=grants)

@@ -62,6 +62,7 @@ class _Pass:
 
     def _drop_unsound_reservations(self) -> None:
         for reservation in list(self._pool.reservations):
+            self._pool.pause()
             kind = reservation.kind
             unsound = self._attention.touches(reservation.needs) and not reservations.is_sound(
                 self._pool, reservation
@@ -74,6 +75,7 @@ class _Pass:
         pool, draft = self._pool, self._draft
         deserved: list[tuple[Earmark, Newcomer]] = []
         for earmark in sorted(pool.earmarks, key=lambda earmark: -earmark.floor):
+            pool.pause()
             newcomer = self._next(earmark.kind)
             slots = [slot for slot, _ in earmark.seats]
             if not newcomer or newcomer.priority <= earmark.floor:
@@ -105,6 +107,7 @@ class _Pass:
     def _serve_reservations(self) -> None:
         pool, draft = self._pool, self._draft
         for reservation in list(pool.reservations):
+            pool.pause()
             kind = reservation.kind
             if not (self._attention.touches(reservation.needs) or self._attention.may_start(kind)):
                 continue
@@ -125,12 +128,14 @@ class _Pass:
     def _serve_in_turn(self) -> None:
         pool, turns = self._pool, Turns()
         for kind in pool.waiting.values():
+            pool.pause()
             if not self._attention.may_start(kind):
                 self._passed_over.append(kind)
             elif newcomer := self._next(kind):
                 turns.add(kind.submitter, _place_in_line(newcomer))
         proposed, last_step = self._draft.proposed, pool.matcher.judgments + _MAX_STEPS
         for line in turns:
+            pool.pause()
             if proposed and len(proposed) + pool.matcher.judgments >= last_step:
                 # Those not reached must not miss what has changed.
                 pool.changed |= self._attention.changed

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from heapq import heappop, heappush
 from itertools import chain, count, islice
 from operator import attrgetter
@@ -50,7 +50,11 @@ _booked = attrgetter(
 
 
 class Pool:
-    def __init__(self, memory: Memory, settings: MatchSettings, now: float) -> None:
+    def __init__(
+        self, memory: Memory, settings: MatchSettings, now: float, pause: Callable[[], None]
+    ) -> None:
+        """`pause` is called in every loop that grows with the pool. Questions may be answered during it."""
+        self.pause = pause
         self.memory = memory
         self.settings = settings
         self.now = now
@@ -82,8 +86,8 @@ class Pool:
         self.idle_claims: dict[int, Claim] = {}
         self._numbered: dict[int, Slot] = {}
         self._spare_numbers: list[int] = []
-        self.vacancies = Vacancies(self._numbered, self.gpus_wanted)
-        self.matcher = Matcher(settings, self.vacancies, now)
+        self.vacancies = Vacancies(self._numbered, self.gpus_wanted, pause)
+        self.matcher = Matcher(settings, self.vacancies, now, pause)
         # A slot that has refused a job is left alone for a moment from then.
         self._refused_at: dict[Slot, float] = {}
         self._divided_for: object = None
@@ -114,6 +118,21 @@ class Pool:
                     heappush(self._spare_numbers, self._numbered.pop(slot.number).number)
         self.matcher.classifier.forget_unless(r.classes for k in self.kinds.values() for r in k.requests)
 
+    def dismantle(self) -> None:
+        """Breaks the cycles of a picture that is done with, or all would be collected in one stall."""
+        for machine in self.machines.values():
+            self.pause()
+            for slot in machine.slots.values():
+                for claim in list(slot.claims.values()):
+                    self._unfile(claim)
+                self.matcher.classifier.drop(slot)
+                slot.ad = ClassAd()
+            machine.slots.clear()
+        for kind in self.kinds.values():
+            self.pause()
+            for request in kind.requests:
+                request.fits.clear()
+
     def divide_quotas(self) -> None:
         if self.settings.groups and self._divided_for != (
             basis := (self.matcher.version, self.matcher.doubts)
@@ -124,7 +143,7 @@ class Pool:
     def take_offer(self, name: str, offer: Offer | None) -> Machine:
         """None takes the machine out of the pool, though not the claims that the schedd has on it."""
         machine = self.machines.get(name) or self.machines.setdefault(name, Machine(name))
-        old, machine.offer, machine.heard_at = machine.offer, offer, self.now
+        old, machine.offer = machine.offer, offer
         if old and offer and (old.ad, old.slots) == (offer.ad, offer.slots):
             return machine
         # Local jobs go by whether it is there at all.
@@ -167,6 +186,7 @@ class Pool:
         """`answered` are the proposed claims of which it tells the outcome."""
         self.newest_claim = update.newest_claim
         for shape in update.shapes:
+            self.pause()
             self.kinds[shape.id] = kind_of(shape, self.matcher, self.shares)
         for demand in update.demand:
             kind = self.kinds[demand.shape]
@@ -178,6 +198,7 @@ class Pool:
                 kind.lines[demand.priority] = demand
             keep_if(self.waiting, kind.id, kind, bool(kind.lines))
         for number in update.closed_claims:
+            self.pause()
             self.remove(number)
         self._take_claims(update.claims, answered)
         for number in update.dropped_shapes:
@@ -260,8 +281,6 @@ class Pool:
 
     def _set_clock_back(self, seconds: float) -> None:
         """What has waited keeps its age."""
-        for machine in self.machines.values():
-            machine.heard_at -= seconds
         for kind in self.kinds.values():
             kind.waiting_since -= seconds
             kind.pondered_at = max(0.0, kind.pondered_at - seconds)
@@ -310,6 +329,7 @@ class Pool:
         claims = self.claims
         guesses = [claims[number] for number in reversed(proposed) if number in claims]
         for view in views:
+            self.pause()
             if guesses and view.id not in claims and self._restate(guesses[-1], view):
                 guesses.pop()
             else:

@@ -70,6 +70,7 @@ def reprieve_unneeded(draft: Draft) -> None:
     """Cancels the retirement of jobs whose room nobody waits for any longer, the best of them first."""
     pool = draft.pool
     for slot in list(pool.with_leaving):
+        pool.pause()
         for claim in sorted(slot.leaving.values(), key=lambda claim: -claim.view.priority):
             nodes = _nodes(claim)
             if claim.view.preempted and claim.view.id in slot.leaving and all(map(_is_spare, nodes)):
@@ -165,6 +166,7 @@ class _Choices:
 
     def _weigh(self, request: Request, slot: Slot) -> Choice | None:
         pool, newcomer = self._draft.pool, self._newcomer
+        pool.pause()
         fit = pool.matcher.fit(request, slot)
         if fit and slot.usable and _spares_reservation(newcomer, slot, fit):
             return self._choose(self._draft, newcomer, request, Seat(slot, fit))

@@ -73,6 +73,7 @@ def recall_contested(draft: Draft, attention: Attention) -> None:
 
 def _no_longer_suits(pool: Pool, claim: Claim) -> bool:
     """Nobody else checks a job's requirements when a claim is reused."""
+    pool.pause()
     return bool(claim.slot.total) and not pool.matcher.fit(claim.kind.requests[0], claim.slot)
 
 

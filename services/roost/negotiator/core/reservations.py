@@ -98,6 +98,7 @@ def choose_seats(pool: Pool, kind: Kind, allowed: Callable[[Slot], bool]) -> lis
     options: dict[Request, dict[Slot, tuple[float, Seat]]] = {}
 
     def weigh(request: Request, slot: Slot) -> None:
+        pool.pause()
         fit = pool.matcher.fit(request, slot)
         need = fit and (needs[slot] + Counter(fit.need) if slot in needs else fit.need)
         if fit and need and _fits_empty(slot, need):

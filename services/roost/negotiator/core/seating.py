@@ -159,6 +159,7 @@ def start_locally(draft: Draft, newcomer: Newcomer) -> bool:
 def resume_paused(draft: Draft, slots: Iterable[Slot]) -> None:
     """Lenders first, then the best of the others on each slot. A draining machine lets them resume too."""
     for slot in [slot for slot in slots if slot.paused and slot.total]:
+        draft.pool.pause()
         for claim in sorted(
             slot.paused.values(), key=lambda c: (c.view.borrowed, -c.view.priority, c.view.id)
         ):

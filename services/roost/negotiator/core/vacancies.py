@@ -4,7 +4,7 @@ A set of slots is an integer, a bit for each, so one `&` tells which of many equ
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from roost.negotiator.core.model import CPUS, GPUS, Slot
@@ -25,7 +25,10 @@ class _Shelf(NamedTuple):
 
 
 class Vacancies:
-    def __init__(self, numbered: dict[int, Slot], gpus_wanted: dict[Slot, None]) -> None:
+    def __init__(
+        self, numbered: dict[int, Slot], gpus_wanted: dict[Slot, None], pause: Callable[[], None]
+    ) -> None:
+        self._pause = pause
         # Those whose place may be out of date.
         self.stale: dict[Slot, None] = {}
         self._gpus_wanted = gpus_wanted
@@ -38,6 +41,7 @@ class Vacancies:
     def refresh(self) -> int:
         """Brings the shelves up to date, and gives the slots that have idle cores."""
         for slot in self.stale:
+            self._pause()
             bit, old = 1 << slot.number, self._places.pop(slot, None)
             if old:
                 self._take_off(bit, *old)

@@ -14,6 +14,8 @@ from roost.negotiator.core.pool import SAMPLE, Pool
 # The order of its worst victim, and the work that is at stake.
 Cost = tuple[Order, float]
 _NOTHING: Cost = (), 0.0
+# Where each must be asked about in turn.
+MOST_CLAIMS = 1000
 
 
 def slots_to_weigh(
@@ -29,6 +31,7 @@ def slots_to_weigh(
     suiting = _suiting(pool, request, pausing)
 
     def could_serve(slot: Slot) -> bool:
+        pool.pause()
         fit = suiting >> slot.number & 1 and may_preempt_on(pool, slot) and pool.matcher.fit(request, slot)
         if not fit:
             return False
@@ -43,8 +46,27 @@ def slots_to_weigh(
         near = dict.fromkeys(claim.slot for kind in holders for claim in kind.claims.values())
     if len(few := list(islice(filter(could_serve, near), SAMPLE + 1))) <= SAMPLE:
         yield from ((_NOTHING, slot) for slot in sorted(few, key=lambda slot: slot.number))
-    else:
-        yield from _by_weakest_claim(draft, holders, pausing, could_serve)
+        return
+    in_order = _by_weakest_claim(draft, holders, pausing, could_serve)
+    if not (pool.settings.preemption_requirements or pool.settings.preemption_rank):
+        yield from in_order
+        return
+    # An admin's expression may prefer any claim, and there is no time to ask it of all. Nor may the same
+    # ones be asked about every time.
+    weakest, bound = set(), _NOTHING
+    for bound, slot in _some(in_order):
+        weakest.add(slot)
+        yield bound, slot
+    others = (slot for slot in pool.in_rotation(pool.slots) if slot not in weakest and could_serve(slot))
+    yield from _some((bound, slot) for slot in others)
+
+
+def _some(slots: Iterator[tuple[Cost, Slot]]) -> Iterator[tuple[Cost, Slot]]:
+    left = MOST_CLAIMS
+    for cost, slot in slots:
+        yield cost, slot
+        if (left := left - len(slot.claims)) <= 0:
+            return
 
 
 def _suiting(pool: Pool, request: Request, pausing: bool) -> int:

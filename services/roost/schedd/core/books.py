@@ -52,6 +52,8 @@ class Books:
         # While any are left the lines are not whole, and nothing may start.
         self.unindexed: list[Job] = []
         self._shaper = Shaper()
+        # Claims may then have shapes that an earlier shaper gave them.
+        self._reshaped = False
         self._traits: dict[int, _Traits] = {}
         self._deferred: list[tuple[float, int]] = []
         for job in queue.jobs():
@@ -87,17 +89,20 @@ class Books:
         self.index_some()
 
     def index_some(self) -> None:
-        for _ in range(min(len(self.unindexed), 4 * SLICE)):
-            self._index(self.unindexed.pop())
+        """A job that has been tried has a shape worked out for it alone, which costs several times more."""
+        left = 4 * SLICE
+        while self.unindexed and left > 0:
+            self._index(job := self.unindexed.pop())
+            left -= 8 if job.attempts or not job.proc else 1
+            for run in job.attempt.runs if job.attempt and self._reshaped else ():
+                self.claims.reshape(self.claims.by_id[run.claim.id], self.shape_of(job))
 
     def reshape(self, read_by_machines: Iterable[str]) -> None:
         if frozenset(read_by_machines) != self._shaper.read_by_machines:
-            self._shaper = Shaper(read_by_machines)
+            self._shaper, self._reshaped = Shaper(read_by_machines), True
             self.reindex()
             for claim in self.claims.by_id.values():
                 claim.reusable_until = 0.0
-                if claim.job:
-                    self.claims.reshape(claim, self.shape_of(claim.job))
 
     def forget(self, cluster: Cluster) -> None:
         """The cluster is in history now."""

@@ -43,10 +43,10 @@ class Dispatcher:
 
     def take_proposals(self, proposals: Proposals) -> None:
         books = self._books
-        self._feed.answer(proposals.number)
-        # The negotiator has assumed that all of it happens; hearing of each claim again corrects that.
-        for claim in self._named(proposals.recalls):
+        self._feed.answer(proposals.number, proposals.recalls)
+        for claim in filter(None, map(self._claims.by_id.get, proposals.recalls)):
             claim.reusable_until = claim.idle_until = 0.0
+        # The negotiator has assumed that all of it happens; hearing of each claim again corrects that.
         for claim in self._named(proposals.reprieves):
             eviction = claim.job.attempt.wish.eviction if claim.job and claim.job.attempt else None
             if claim.job and eviction and eviction.code in PREEMPTION_CODES:

@@ -1,12 +1,16 @@
 """Keeps the negotiator's picture of demand and claims current."""
 
+from itertools import islice
+
 from roost.schedd.core.claims import Claims
 from roost.schedd.core.demand import Waiting
 from roost.schedd.core.state import Queue
 from roost.wire.placement import Demand, QueueUpdate, Suspect
+from roost.wire.tracking import DAGMAN_MACHINE
 
 # News that frees nothing and asks for nothing is gathered for this long.
 _LEISURE_SECONDS = 0.1
+_RETOLD_PER_UPDATE = 2000
 
 
 class Feed:
@@ -20,20 +24,29 @@ class Feed:
         self._number = self._answered = self._told_answered = 0
         self._sent_at = 0.0
         self._dispatching = True
+        # Claims that are told of though they have not changed. They may be all that there are.
+        self._to_retell: dict[int, None] = {}
+        self._partial = False
 
     def subscribe(self, session: str) -> None:
         self.session = session
         self._number = self._answered = self._told_answered = 0
         self._waiting.new_shapes = list(self._waiting.shapes.values())
         self._claims.changed = set()
-        for claim in self._claims.by_id.values():
-            self._claims.mark(claim)
+        self._to_retell = dict.fromkeys(self._claims.by_id)
+        for number in self._claims.by_machine.get(DAGMAN_MACHINE, ()):
+            del self._to_retell[number]
+        self._partial = True
         self._mark_all_demand()
 
-    def answer(self, proposals: int) -> None:
+    def answer(self, proposals: int, recalled: list[int]) -> None:
+        """An update that crossed the proposals may have said that those claims were still reusable."""
         self._answered = proposals
+        self._to_retell |= dict.fromkeys(recalled)
 
     def due_at(self) -> float | None:
+        if self._to_retell:
+            return self._sent_at
         return self._sent_at + _LEISURE_SECONDS if self._waiting.changed or self._claims.changed else None
 
     def update(self, now: float, dispatching: bool, newest_claim: int) -> QueueUpdate | None:
@@ -46,6 +59,10 @@ class Feed:
         if not urgent and ((due := self.due_at()) is None or self._sent_at <= now < due):
             return None
         update = None
+        for number in list(islice(self._to_retell, _RETOLD_PER_UPDATE)):
+            del self._to_retell[number]
+            claims.changed.add(number)
+        self._partial &= bool(self._to_retell)
         dropped = waiting.drop_unused()
         if self.session is not None:
             demand = [
@@ -65,6 +82,7 @@ class Feed:
                 closed_claims=[claim for claim in changed if claim not in claims.by_id],
                 refusing=self.refusing,
                 suspects=self.suspects,
+                partial=self._partial,
             )
             self.suspects = []
             self._number += 1
