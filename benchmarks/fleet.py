@@ -17,6 +17,8 @@ from drain import StandInStarters
 from simulated import run_startds
 from temporary import cpu_seconds, daemon, roost, temporary_pool, timed, until
 
+from roost.wire.machines import HEARTBEAT_SECONDS
+
 PATIENCE_SECONDS = 900
 
 
@@ -64,8 +66,8 @@ def measure(pool, hosts, workers, jobs):
         print(f"roost {command}: {seconds:.2f} s; {spent}")
 
 
-def upset(pool, names):
-    """What happens to the whole fleet at once."""
+def upset(pool, hosts, names):
+    """What happens to the whole fleet at once. Each begins once the startds have dealt with the last."""
 
     def restart(role, is_back):
         daemon(pool, role).kill()
@@ -77,6 +79,22 @@ def upset(pool, names):
     def takes_a_job():
         return pool.submit(executable="/bin/true").wait(check=True)
 
+    def freeze():
+        for host in hosts:
+            host.suspend()
+        time.sleep(2 * HEARTBEAT_SECONDS)
+        for host in hosts:
+            host.resume()
+
+    def remove():
+        pool.remove(constraint="true")
+        until(lambda: not cores_in_use(), PATIENCE_SECONDS, 0.2)
+
+    def are_calm():
+        before = sum(map(cpu_seconds, hosts))
+        time.sleep(1)
+        return sum(map(cpu_seconds, hosts)) - before < 0.9
+
     in_use = cores_in_use()
     for name, work in {
         "The negotiator restarts": lambda: restart("negotiator", lambda: cores_in_use() == in_use),
@@ -84,8 +102,10 @@ def upset(pool, names):
         "The collector restarts": lambda: restart("collector", lambda: all_are_listed(pool, len(names))),
         "All are drained": lambda: pool.drain(names),
         "All are taken back": lambda: pool.undrain(names),
-        "All jobs are removed": lambda: (roost("rm", "--all"), until(lambda: not cores_in_use(), pause=0.2)),
+        "All fall silent for a while": freeze,
+        "All jobs are removed": remove,
     }.items():
+        until(are_calm, PATIENCE_SECONDS)
         print(f"{name}: {timed(work):.1f} s")
 
 
@@ -111,7 +131,7 @@ def main():
             host.start()
         try:
             measure(pool, hosts, options.workers, options.workers * options.cores)
-            upset(pool, names)
+            upset(pool, [psutil.Process(host.pid) for host in hosts], names)
         finally:
             for host in hosts:
                 host.kill()

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from stopwatch import Stopwatch
-from temporary import ROOST, daemon, roost, temporary_pool, timed
+from temporary import ROOST, daemon, roost, temporary_pool, timed, until
 
 TRANSFORM = """JOB_TRANSFORM_NAMES = tag
 JOB_TRANSFORM_tag @=end
@@ -60,6 +60,20 @@ def commands(jobs):
     print(f"schedd memory for each idle job: {grown / jobs / 1024:.2f} KiB")
 
 
+def indivisible(jobs):
+    """Changes that must be one commit, however many jobs they cover."""
+    with temporary_pool() as pool, Stopwatch(pool) as measure:
+        measure("submit on hold", sweep(pool, jobs, hold="true"))
+        measure("submit, each with its own priority", sweep(pool, jobs, priority="$(Process)"))
+        measure("change their accounting group", roost, "edit", 1, "AcctGroup", '"physics"')
+        Path("node.sub").write_text(f"executable = /bin/true\nrequirements = false\nqueue {jobs}\n")
+        Path("one.dag").write_text("JOB node node.sub\n")
+        roost("dag", "submit", "one.dag")
+        until(lambda: pool.jobs(f"4.{jobs - 1}"), pause=0.2)
+        for verb in ("hold", "release", "rm"):
+            measure(f"{verb} a DAG that has them all", roost, verb, 3)
+
+
 def behind_a_backlog(backlog, jobs=5000, rounds=3):
     def rate(pool):
         def run():
@@ -87,6 +101,7 @@ def main():
     print(f"{os.cpu_count()} cores")
     if options.jobs:
         commands(options.jobs)
+        indivisible(options.jobs)
     if options.backlog:
         behind_a_backlog(options.backlog)
 

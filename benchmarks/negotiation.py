@@ -40,7 +40,7 @@ from roost.wire.addresses import NEGOTIATOR, SCHEDD, Address, Role
 from roost.wire.bus import Envelope
 from roost.wire.execution import AttemptStatus, Report
 from roost.wire.jobs import End, Ending
-from roost.wire.machines import DrainMachines, UndrainMachines
+from roost.wire.machines import DrainMachines, Goodbye, UndrainMachines
 from roost.wire.queue import ReserveCluster, SubmitJobs
 from roost.wire.sharing import ExplainWait
 
@@ -232,6 +232,8 @@ class Trial:
         self.report("The negotiator restarts", self.restart)
         self.report("Every machine is drained", lambda: pair.tell([(ADMIN, DrainMachines(names))]))
         self.report("  and taken back", lambda: pair.tell([(ADMIN, UndrainMachines(names))]))
+        self.report("Every machine leaves", lambda: pair.tell((to, Goodbye()) for to, _ in self.offers))
+        self.report("  and comes back", lambda: pair.tell(self.offers))
 
     def preemption(self):
         for number, (name, (settings, urgent)) in enumerate(POLICIES.items()):

@@ -13,17 +13,18 @@ INTERVAL_SECONDS, NOTED_SECONDS = 0.004, 0.03
 class Probe:
     def __init__(self, role):
         self.role, self.asked, self.heard_at = role, False, None
-        self.places, self.collecting = Counter(), 0.0
+        self.places, self.collecting, self.sampled_at = Counter(), 0.0, 0.0
         gc.callbacks.append(self.note_collection)
         signal.signal(signal.SIGPROF, self.ask)
         signal.setitimer(signal.ITIMER_PROF, INTERVAL_SECONDS, INTERVAL_SECONDS)
         atexit.register(signal.setitimer, signal.ITIMER_PROF, 0)
 
     def ask(self, number, frame):
-        if self.asked:
-            codes = (one.f_code for one, _ in traceback.walk_stack(frame))
-            self.places[tuple(code.co_qualname for code in codes if "/roost/" in code.co_filename)[:7]] += 1
-        elif loop := asyncio._get_running_loop():
+        codes, now = (one.f_code for one, _ in traceback.walk_stack(frame)), time.thread_time()
+        place = tuple(code.co_qualname for code in codes if "/roost/" in code.co_filename)[:7]
+        self.places[place] += now - self.sampled_at
+        self.sampled_at = now
+        if not self.asked and (loop := asyncio._get_running_loop()):
             self.asked = True
             loop.call_soon(self.hear)
 

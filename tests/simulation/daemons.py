@@ -289,7 +289,7 @@ class NegotiatorDaemon(Journalled):
     def work(self, items):
         for item in items:
             self.core.connected(self.clock) if item is CONNECTED else self.core.handle(item, self.clock)
-        return self.core.settle(self.clock)
+        return self.core.settle(self.clock, lambda: self.network.random.random() < 0.03)
 
 
 class DagmanDaemon(Journalled):

@@ -7,6 +7,7 @@ import os
 from collections import Counter
 from contextlib import closing
 from functools import partial
+from unittest.mock import patch
 
 import msgspec
 import pytest
@@ -17,7 +18,7 @@ from roost.formats.settings.machine import read_machine_settings
 from roost.formats.settings.matching import read_match_settings
 from roost.formats.settings.queue import read_queue_settings
 from roost.runtime.journal import Journal
-from roost.schedd.core import events, leases, reports
+from roost.schedd.core import events, feed, leases, reports
 from roost.schedd.core.state import Queue
 from roost.schedd.history import History
 from roost.simulate.world import ADMIN
@@ -256,7 +257,7 @@ class Trial:
 
 def run_trial(seed, folder):
     (folder := folder / str(seed)).mkdir()
-    with closing(Trial(seed, folder)) as trial:
+    with patch.object(feed, "_RETOLD_PER_UPDATE", 3), closing(Trial(seed, folder)) as trial:
         trial.run()
 
 
@@ -271,13 +272,13 @@ def test_the_guarantees_hold_under_faults(seed, tmp_path):
 def test_a_clock_set_back_by_a_day_delays_nothing_for_long(victim, tmp_path):
     with closing(Trial(0, tmp_path)) as trial:
         network, daemon = trial.network, trial.network.daemons[victim]
-        for _ in range(12):
+        while len(trial.accepted) < 12 or not trial.dags:
             trial.submit()
             for seconds in (0.01, 0.2):
                 network.run(seconds)
                 daemon.skew -= 86400
         network.daemons[shadow_of(ADMIN.name, "")].crash(1)
-        assert trial.dags and network.run(3000, lambda: not trial.schedd.state.clusters)
+        assert network.run(3000, lambda: not trial.schedd.state.clusters)
         network.run(30)
         trial.check_the_end()
 
@@ -317,8 +318,8 @@ def test_the_simulation_notices_a_broken_guard(broken, monkeypatch, tmp_path):
     """One guard may uphold several guarantees, so this goes on until the named one fails."""
     *mutation, expected = MUTATIONS[broken]
     for seed in range(1000):
-        with monkeypatch.context() as patch:
-            mutate(patch, *mutation)
+        with monkeypatch.context() as context:
+            mutate(context, *mutation)
             complaint = complaint_of(seed, tmp_path / "broken")
         if complaint:
             assert complaint_of(seed, tmp_path / "whole") is None, "it fails with the guard in place too"

@@ -12,14 +12,16 @@ import pytest
 from roost.classad import Expr
 from roost.formats.settings import matching
 from roost.negotiator.core import attention, grounds, planning
+from roost.schedd.core import feed
 from roost.schedd.core.lifecycle import Phase
 from roost.wire import queue as wire
 from roost.wire.addresses import NEGOTIATOR
+from roost.wire.bus import Envelope
 from roost.wire.jobs import JobId
 from roost.wire.machines import DrainMachines, UndrainMachines
 from roost.wire.placement import Proposals
-from roost.wire.sharing import AdjustShare
-from tests.simulation.world import World, mutate
+from roost.wire.sharing import AdjustShare, ExplainWait, ListShares
+from tests.simulation.world import ADMIN, World, mutate
 
 SEEDS = range(int(os.environ.get("ROOST_SEEDS", 5)))
 MIN_INTERVAL = 120
@@ -122,6 +124,18 @@ class Trial:
             assert not self.world.ask(NEGOTIATOR, DrainMachines([name])).silent
             self.drained.add(name)
 
+    def interrupt(self):
+        """Now and then, and someone asks a question while the negotiator is in the middle of its work."""
+        world, random = self.world, self.random
+        if random.random() > 0.05:
+            return False
+        waiting = world.negotiator.pool.waiting.values()
+        lines = [line for kind in waiting for line in kind.lines.values()]
+        whys = [ExplainWait(line.oldest, line.shape, line.priority) for line in lines]
+        question = Envelope(ADMIN, random.choice([ListShares(), *whys]), "inbox.nobody")
+        world.at(world.now, lambda: world.negotiator.handle(question, world.now))
+        return True
+
     def check_start(self, worker, process):
         assert process.job.cluster not in self.held | self.removed, "5: started after a hold or removal"
         assert worker.address.name not in self.drained, "5: started after a drain"
@@ -209,6 +223,9 @@ def test_the_guarantees_hold(policy, seed, monkeypatch):
         # As a large pool is scheduled.
         monkeypatch.setattr(attention, "SMALL_POOL", -1)
     trial = Trial(policy, seed)
+    if seed % 4 > 1:
+        monkeypatch.setattr(feed, "_RETOLD_PER_UPDATE", 3)
+        trial.world.time_is_up = trial.interrupt
     trial.run()
     world = trial.world
     for cluster, jobs in trial.clusters.items():

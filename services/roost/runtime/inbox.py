@@ -32,6 +32,10 @@ class Inbox:
         self._arrival.clear()
         return items
 
+    def put_back(self, items: list[object]) -> None:
+        """They come first next time."""
+        self._items[:0] = items
+
     def take_requests(self) -> list[Envelope]:
         """What people are waiting for an answer to. The rest stays."""
         items, self._items, requests = self._items, [], []

@@ -166,3 +166,5 @@ class Ledger(Generic[State]):
             self._backlog_bytes += len(batch) + _BATCH_COST_BYTES
             for event in self._decode_batch(batch):
                 apply(self.state, event)
+            # Many batches come in one read, and the leader's lease must be renewed meanwhile.
+            await anyio.lowlevel.checkpoint()

@@ -55,7 +55,7 @@ class History:
             for part in path.parent.glob(f"{path.name}*"):
                 part.replace(part.with_name(f"damaged-{part.name}.old"))
         with self.explaining(RoostError):
-            self._db = sqlite3.connect(path)
+            self._db = sqlite3.connect(path, check_same_thread=False)
             self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
             require_format(path, version, FORMAT)

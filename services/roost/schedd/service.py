@@ -5,7 +5,9 @@ import sqlite3
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import TypeVar, TypeVarTuple
 
+import anyio
 import structlog
 
 from roost.formats.settings.queue import QueueSettings
@@ -17,6 +19,7 @@ from roost.schedd.core.apply import apply
 from roost.schedd.core.events import Event, LettersPosted, QueueCreated, QueueRestored
 from roost.schedd.core.schedd import Schedd
 from roost.schedd.core.state import Queue
+from roost.schedd.core.tasks import SLICE
 from roost.schedd.history import History
 from roost.schedd.inquiries import Inquiries
 from roost.schedd.postman import Posted, Postman
@@ -35,6 +38,9 @@ from roost.wire.queue import ControlRequest, QueueQuery, QueueRequest, ReserveCl
 from roost.wire.tracking import AnnotateWorkflows, KeepBack, ReserveClusters, SubmitEach, TrackClusters
 from roost.wire.transfer import AskAttempt
 
+Arguments = TypeVarTuple("Arguments")
+Result = TypeVar("Result")
+
 _Question = QueueQuery | ListBatches | ReadEvents
 _Submission = ReserveCluster | SubmitJobs | ReserveClusters | SubmitEach
 ACCEPTS = {
@@ -46,6 +52,7 @@ ACCEPTS = {
     Role.DAGMAN: Report | TrackClusters | AnnotateWorkflows | KeepBack | ControlRequest,
 }
 _CHORE_SECONDS = 1.0
+_STATUSES_PER_TURN = 500
 # How long a stopping schedd waits for shadows to write the last log entries. They keep until its next start.
 _LAST_LOGS_SECONDS = 3.0
 
@@ -59,7 +66,8 @@ async def serve(daemon: Daemon[QueueSettings]) -> None:
         apply, lambda state, sync: _archive(partial(history.absorb, state), history, sync)
     )
     history.absorb(queue)
-    schedd = Schedd(queue, daemon.settings, history, time.time())
+    is_large = sum(queue.queued.values()) > SLICE
+    schedd = await _aside(is_large, Schedd, queue, daemon.settings, history, time.time())
     if not queue.id:
         schedd.books.record(QueueCreated(time.time(), os.urandom(8).hex()))
     elif ledger.restored:
@@ -74,6 +82,9 @@ async def serve(daemon: Daemon[QueueSettings]) -> None:
         times = schedd.due_at(), inquiries.due_at(), turnstile.due_at(), chores_at
         due_at = min(at for at in times if at is not None)
         items = await daemon.inbox.take(min(due_at - time.time(), _CHORE_SECONDS))
+        if later := _cut_surplus(items):
+            daemon.inbox.put_back(later)
+            items += daemon.inbox.take_requests()
         now = time.time()
         admitted, refusals = turnstile.admit(items, daemon.settings.requests_per_second, now)
         questions = []
@@ -94,12 +105,14 @@ async def serve(daemon: Daemon[QueueSettings]) -> None:
                     history.chronicle.keep_seconds = daemon.settings.keep_events_seconds
                 case Stop():
                     leave_by = leave_by or now + _LAST_LOGS_SECONDS
-        events, outgoing = schedd.settle(now)
+        events, outgoing = await _aside(schedd.tasks.next_is_long(), schedd.settle, now)
         for sender, steps in schedd.tasks.take_efforts():
             turnstile.charge(sender, steps)
         await ledger.commit(events)
         await daemon.link.send(outgoing + refusals)
         postman.collect(queue.letters, daemon.settings.mail)
+        if len(queue.departed_jobs) > 2 * SLICE:
+            await _aside(True, _archive, inquiries.archive, history, False)
         await daemon.link.send(inquiries.answer(turnstile.metered(questions), now))
         if schedd.stopped:
             leave_by = leave_by or now + _LAST_LOGS_SECONDS
@@ -114,6 +127,23 @@ async def serve(daemon: Daemon[QueueSettings]) -> None:
     if _archive(inquiries.archive, history, sync=True):
         await ledger.close()
     history.close()
+
+
+async def _aside(may_be_long: bool, work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+    """Nothing else touches the state meanwhile, but the bus is still read and the leader's lease renewed."""
+    return await anyio.to_thread.run_sync(work, *arguments) if may_be_long else work(*arguments)
+
+
+def _cut_surplus(items: list[object]) -> list[object]:
+    """Takes off what is too much for one turn, as when every job in the pool ends at once."""
+    left = _STATUSES_PER_TURN
+    for index, item in enumerate(items, 1):
+        if isinstance(item, Envelope) and isinstance(item.message, Report):
+            left -= len(item.message.statuses)
+            if left <= 0:
+                later, items[index:] = items[index:], []
+                return later
+    return []
 
 
 def _is_costly(request: Message) -> bool:

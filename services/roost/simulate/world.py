@@ -86,6 +86,10 @@ class World:
     def delay(self) -> float:
         return _LINK_SECONDS
 
+    def time_is_up(self) -> bool:
+        """For the negotiator's turn."""
+        return False
+
     def carried(self, message: Message) -> Message:
         """What one receiver gets."""
         return message
@@ -167,7 +171,11 @@ class World:
             self.workers[address.name].settle()
         elif address in (SCHEDD, NEGOTIATOR):
             core = self.schedd if address == SCHEDD else self.negotiator
-            decided, outgoing = core.settle(self.now)
+            decided, outgoing = (
+                self.schedd.settle(self.now)
+                if address == SCHEDD
+                else self.negotiator.settle(self.now, self.time_is_up)
+            )
             self.committed(address, decided)
             if address == SCHEDD:
                 self._archive()

@@ -112,7 +112,7 @@ class Negotiator:
         if not 0 < self._tick_at - now <= _TICK_SECONDS:
             self._tick()
         if self._is_behind():
-            self._slices.run(self._catch_up, time_is_up)
+            self._slices.run(self._round, time_is_up)
         if self._questions:
             self._answer_questions()
         outgoing = self._outgoing + self._commands.messages(now)
@@ -211,13 +211,6 @@ class Negotiator:
     def _may_propose(self) -> bool:
         return self._dirty and self._subscription.whole and self._subscription.unanswered is None
 
-    def _catch_up(self) -> None:
-        while True:
-            self._round()
-            self._slices.pause()
-            if not (self._afresh or self.roster.unread or self._subscription.unread or self._may_propose()):
-                return
-
     def _round(self) -> None:
         """What comes meanwhile is left for the next, so that no stream of news can put off a pass."""
         subscription = self._subscription
@@ -284,6 +277,9 @@ class Negotiator:
         plan(draft, thorough=ticked)
         # Gathered first, since a pause may take away what is to be sent.
         news = list(self._movability.news(ticked))
+        if subscription is not self._subscription:
+            # The settings have changed meanwhile, or the schedd has.
+            return
         self._outgoing += news
         if proposals := draft.finish(subscription.session, subscription.proposals + 1):
             for move in dict.fromkeys(draft.moves):

@@ -150,6 +150,7 @@ class Pool:
         self.matcher.version += (old is None) != (offer is None)
         offered = {terms.name: terms for terms in offer.slots} if offer else {}
         for slot in [self.slot(name, slot_name) for slot_name in machine.slots | offered]:
+            self.pause()
             if offer and (terms := offered.get(slot.name)):
                 self._take_slot(slot, offer, terms)
             elif slot in self.slots:

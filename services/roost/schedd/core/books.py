@@ -52,15 +52,14 @@ class Books:
         # While any are left the lines are not whole, and nothing may start.
         self.unindexed: list[Job] = []
         self._shaper = Shaper()
-        # Claims may then have shapes that an earlier shaper gave them.
-        self._reshaped = False
         self._traits: dict[int, _Traits] = {}
         self._deferred: list[tuple[float, int]] = []
+        # One job's shape stands for its cluster's, until each is indexed.
+        shapes: dict[int, KnownShape] = {}
         for job in queue.jobs():
-            for node, run in enumerate(job.attempt.runs if job.attempt else ()):
-                held = HeldClaim(
-                    run.claim, self.shape_of(job), job=job, node=node, priority=self.priority_of(job)
-                )
+            for node, run in enumerate(job.attempt.runs) if job.attempt else ():
+                shape = shapes.get(job.cluster) or shapes.setdefault(job.cluster, self.shape_of(job))
+                held = HeldClaim(run.claim, shape, job=job, node=node, priority=self.priority_of(job))
                 self.claims.open(held)
         self.reindex()
 
@@ -94,12 +93,12 @@ class Books:
         while self.unindexed and left > 0:
             self._index(job := self.unindexed.pop())
             left -= 8 if job.attempts or not job.proc else 1
-            for run in job.attempt.runs if job.attempt and self._reshaped else ():
+            for run in job.attempt.runs if job.attempt else ():
                 self.claims.reshape(self.claims.by_id[run.claim.id], self.shape_of(job))
 
     def reshape(self, read_by_machines: Iterable[str]) -> None:
         if frozenset(read_by_machines) != self._shaper.read_by_machines:
-            self._shaper, self._reshaped = Shaper(read_by_machines), True
+            self._shaper = Shaper(read_by_machines)
             self.reindex()
             for claim in self.claims.by_id.values():
                 claim.reusable_until = 0.0

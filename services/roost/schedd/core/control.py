@@ -15,7 +15,7 @@ from roost.schedd.core.costs import check_cost, sample_of
 from roost.schedd.core.lifecycle import FINISHED, Phase
 from roost.schedd.core.selection import Constraint, is_queued, may_control, named_jobs, select
 from roost.schedd.core.state import SCHEDULER, SYSTEM, USER, Cluster, Hold, Job, Queue, Stop, workflow_source
-from roost.schedd.core.tasks import CLUSTERS_PER_SLICE, SLICE
+from roost.schedd.core.tasks import CLUSTERS_PER_SLICE, LONG_STEP, SLICE
 from roost.schedd.core.vetting import ACCOUNTING_KEYS, check_accounting
 from roost.wire import queue as wire
 from roost.wire.addresses import Address, Role
@@ -37,7 +37,7 @@ _RETURNING = Stop(SCHEDULER, "until the jobs that borrowed its cores are paused"
 
 def control(
     books: Books, request: wire.ControlRequest, caller: Address
-) -> Generator[None, None, tuple[wire.Controlled, list[Job]]]:
+) -> Generator[bool | None, None, tuple[wire.Controlled, list[Job]]]:
     """Records what follows. Gives the reply, and the running jobs whose machines must confirm it first.
 
     An order to a workflow covers every job below it, in the same commit.
@@ -56,8 +56,10 @@ def control(
         )
     changed, running, named, skipped = 0, [], [], Counter[str]()
     for index, some in enumerate([jobs] if at_once else _slices(jobs)):
-        if index:
-            yield
+        if len(some) > SLICE or _covers_many_below(queue, some):
+            yield LONG_STEP
+        elif index:
+            yield None
         chosen: list[Job] = []
         for cluster, run in select(queue, some, constraint, caller, books.now):
             if may_control(caller, cluster):
@@ -74,6 +76,12 @@ def control(
         named += [job for job in below if not roots.isdisjoint(queue.clusters[job.cluster].ancestry)]
         running += _on_machines(queue, [job for job in named if job.attempt])
     return wire.Controlled(changed, dict(skipped), missing), running
+
+
+def _covers_many_below(queue: Queue, jobs: list[Job]) -> bool:
+    """Or may: counting them would cost as much. Workflows come first."""
+    first = queue.clusters.get(jobs[0].cluster) if jobs else None
+    return first is not None and first.is_workflow and sum(queue.queued.values()) > 4 * SLICE
 
 
 def _slices(jobs: list[Job]) -> Iterator[list[Job]]:

@@ -22,6 +22,8 @@ _SILENT_SECONDS = 1.5 * HEARTBEAT_SECONDS
 # Allows for a worker whose clock runs slow.
 _DRIFT = 1.001
 _RECORD_EXTENSION_SECONDS = 60.0
+# Attempts. A whole pool may fall silent together.
+_REVIEWED_AT_ONCE = 1000
 
 
 @dataclass(slots=True)
@@ -86,11 +88,15 @@ class Leases:
         stored, left = books.queue.lease_extension_seconds, self._extension_left()
         if stored - left >= _RECORD_EXTENSION_SECONDS or (stored and not left):
             books.record(events.LeasesProlonged(books.now, "the schedd", left))
+        reviewed = 0
         for machine in [name for name in books.claims.by_machine if name in books.queue.leaseholders]:
             since = max(self._heard_at.get(machine, 0.0), self._connected_at)
             if self._awake - since > _SILENT_SECONDS:
                 books.silent_since.setdefault(machine, books.now - (self._awake - since))
-                self._review(machine, max(since, self._extended_until))
+                reviewed += self._review(machine, max(since, self._extended_until))
+                if reviewed >= _REVIEWED_AT_ONCE:
+                    self._checked_at -= _CHECK_SECONDS
+                    return
 
     def messages(self) -> list[Outgoing]:
         """To be sent after the orders that were decided with them."""
@@ -119,23 +125,25 @@ class Leases:
             if claim.job and claim.job.attempt and not claim.job.attempt.runs[claim.node].ending
         ]
 
-    def _review(self, machine: str, since: float) -> None:
+    def _review(self, machine: str, since: float) -> int:
+        """Gives the number of attempts that it looked at."""
         books, awake = self._books, self._awake
         review_at, lapsed = self._silent.get(machine) or (0.0, {})
         if awake < review_at:
-            return
+            return 0
         review_at = awake + _SILENT_SECONDS
-        for attempt in self._attempts(machine):
+        for attempt in (attempts := self._attempts(machine)):
             job = books.queue.job(attempt)
             assert job
             ends_at = since + _DRIFT * lease_seconds(books.ad(job).lookup("jobleaseduration"))
             if awake < ends_at:
                 review_at = min(review_at, ends_at)
             elif attempt not in lapsed:
-                lapsed[attempt] = review_at = awake
+                lapsed[attempt], review_at = awake, min(review_at, awake + _CHECK_SECONDS / 2)
                 books.record(events.LeaseLapsed(books.now, [job.id], machine))
             elif awake < (give_up_at := lapsed[attempt] + books.settings.lease_margin_seconds):
                 review_at = min(review_at, give_up_at)
             else:
                 self._dispatcher.give_up(machine, attempt, f"{machine} was silent for longer than its lease")
         self._silent[machine] = review_at, lapsed
+        return len(attempts)

@@ -235,7 +235,7 @@ class Schedd:
         stored = iter(self._archive.jobs_of(cluster.id, request.failed))
         while some := list(islice(stored, SLICE)):
             jobs += some
-            yield
+            yield None
         table = yield from rerun.table_again(cluster, jobs, request)
         # The jobs stay their owner's, whoever asks.
         owner = Address(caller.role if cluster.trusted else Role.USER, cluster.owner)
@@ -262,7 +262,7 @@ class Schedd:
         while (cluster := self.queue.clusters.get(request.cluster)) and submit.materialize(
             cluster, books.now
         ):
-            yield
+            yield None
         return wire.Accepted(request.cluster, request.table.count, warnings)
 
     def _submit_each(self, requests: list[wire.SubmitJobs], caller: Address) -> Task:
@@ -275,7 +275,7 @@ class Schedd:
             assert isinstance(reply, wire.Accepted | Refusal)
             replies.append(reply)
             if len(replies) % _SUBMISSIONS_PER_SLICE == 0:
-                yield
+                yield None
         return EachAnswered(replies)
 
     def _materialize(self, numbers: set[int]) -> None:

@@ -12,7 +12,7 @@ from roost.schedd.core.lifecycle import FINISHED, Phase
 from roost.schedd.core.selection import account_of
 from roost.schedd.core.shapes import node_count
 from roost.schedd.core.state import USER, Cluster, Hold, Job, Queue
-from roost.schedd.core.tasks import SLICE
+from roost.schedd.core.tasks import LONG_STEP, SLICE
 from roost.schedd.core.vetting import ACCOUNTING_KEYS, column_of, overlaid, transformed, vet, without
 from roost.wire.addresses import Address, Role
 from roost.wire.errors import RefusedError
@@ -23,6 +23,7 @@ MAX_JOBS_PER_CLUSTER = 10_000_000
 DEFAULT_MAX_JOBS_PER_OWNER = 1_000_000
 MAX_NODES = 10_000
 MAX_NESTING = 1000
+_BRIEF_SUBMISSION = 100_000
 _HELD = JobStatus.HELD.value
 _KEPT_BY_ROOST = frozenset(COMPUTED_NAMES) - ESTIMATES | {"user"}
 _ON_HOLD = Hold(USER, "submitted on hold at user's request", HoldCode.SUBMITTED_ON_HOLD)
@@ -30,12 +31,14 @@ _ON_HOLD = Hold(USER, "submitted on hold at user's request", HoldCode.SUBMITTED_
 
 def admit(
     books: Books, request: SubmitJobs, caller: Address, again: bool = False
-) -> Generator[None, None, tuple[list[Event], list[str]]]:
+) -> Generator[bool | None, None, tuple[list[Event], list[str]]]:
     """The events that queue it, and warnings for the submitter. RefusedError if it may not be queued.
 
     With `again` the rows are those of finished jobs, and have been transformed and checked once.
     """
     queue, settings, table, owner = books.queue, books.settings, request.table, account_of(caller)
+    if table.count > _BRIEF_SUBMISSION:
+        yield LONG_STEP
     _check_form(table)
     parent = _parent(queue, request, caller)
     trusted = caller.role is Role.ADMIN or (parent is not None and queue.clusters[parent.cluster].trusted)
@@ -53,6 +56,9 @@ def admit(
     check_cost(sample, table.count)
     _check_nodes(cluster)
     warnings = yield from vet(cluster, settings, accounts=claims_account and not (trusted or again))
+    each_is_changed = held or _at_once(cluster) > SLICE or (parent and (parent.holds or parent.stops))
+    if table.count > (SLICE if each_is_changed else _BRIEF_SUBMISSION):
+        yield LONG_STEP
 
     # Much may have happened between slices.
     now, parent = books.now, _parent(queue, request, caller)

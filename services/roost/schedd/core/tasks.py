@@ -15,31 +15,36 @@ SLICE, CLUSTERS_PER_SLICE = 2000, 500
 SLICE_STEPS = 200_000
 
 # It yields between slices, and returns its reply, or None if that is sent some other way.
-Task = Generator[None, None, Message | None]
+Task = Generator[bool | None, None, Message | None]
+# Yielded before a large change that must be one commit.
+LONG_STEP = True
 
 
 class Tasks:
     def __init__(self) -> None:
-        self._unfinished: deque[tuple[Task, Address, str]] = deque()
+        self._unfinished: deque[tuple[Task, Address, str, bool]] = deque()
         self._efforts: dict[Address, int] = {}
 
     def __bool__(self) -> bool:
         return bool(self._unfinished)
 
+    def next_is_long(self) -> bool:
+        return bool(self._unfinished) and self._unfinished[0][3]
+
     def step(self, task: Task, caller: Address, reply_to: str) -> list[Outgoing]:
         try:
-            next(task)
+            is_long = next(task) is LONG_STEP
         except StopIteration as end:
             return [Outgoing(reply_to, end.value)] if end.value is not None and reply_to else []
         except RefusedError as refusal:
             return [Outgoing(reply_to, Refusal(str(refusal)))] if reply_to else []
-        self._unfinished.append((task, caller, reply_to))
+        self._unfinished.append((task, caller, reply_to, is_long))
         return []
 
     def step_next(self) -> list[Outgoing]:
         if not self._unfinished:
             return []
-        task, caller, reply_to = self._unfinished.popleft()
+        task, caller, reply_to, _ = self._unfinished.popleft()
         began, replies = effort(), self.step(task, caller, reply_to)
         self._efforts[caller] = self._efforts.get(caller, 0) + effort() - began
         return replies
