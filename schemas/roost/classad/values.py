@@ -6,7 +6,7 @@ from typing import Final, Protocol, TypeAlias
 import msgspec
 
 
-class Expr(msgspec.Struct, frozen=True):
+class Expr(msgspec.Struct, frozen=True, gc=False):
     """Any expression but a boolean, number or string literal."""
 
     text: str

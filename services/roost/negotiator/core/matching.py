@@ -145,7 +145,7 @@ class Matcher:
 
     def span(self, request: Request) -> Span:
         if (span := (survey := self._survey(request)).span) is None:
-            examples, doubts = request.classes.examples(), self.doubts
+            examples, doubts = list(request.classes.examples()), self.doubts
             fits = (self.fit(request, slot, heed_bars=False) for slot in examples)
             weights = [fit.weight for fit in fits if fit] or [0.0]
             ranks = [self.machine_rank(request, slot) for slot in examples] or [0.0]

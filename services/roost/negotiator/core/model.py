@@ -6,7 +6,7 @@ that someone has a right to. A lender's cores are free but pledged, and a borrow
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -103,8 +103,8 @@ class Classes:
             if not alike.slots:
                 del self.by_signature[alike.signature]
 
-    def examples(self) -> list[Slot]:
-        return [alike.example() for alike in self.by_signature.values()]
+    def examples(self) -> Iterator[Slot]:
+        return map(SlotClass.example, self.by_signature.values())
 
 
 class Fit(msgspec.Struct, frozen=True, gc=False):
