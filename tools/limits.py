@@ -19,6 +19,7 @@ _MODULES = {
     "inquiries": "schedd.inquiries",
     "costs": "schedd.core.costs",
     "selection": "schedd.core.selection",
+    "questions": "negotiator.core.questions",
     "negotiator": "negotiator.core.negotiator",
     "collector": "collector.directory",
     "cron": "startd.cron",
@@ -121,6 +122,7 @@ These hold for submit files, configuration and transforms.
 | A user's requests to one service (`MAX_REQUESTS_PER_SECOND`) | {matching.DEFAULT_REQUESTS_PER_SECOND} a \
 second; more wait, and past {turnstile.MAX_WAITING} or {turnstile.MAX_WAITING_BYTES MiB} waiting are \
 refused |
+| Questions waiting for the negotiator, from everyone | {questions.MAX_WAITING}; more are refused |
 | Ids that one user waits for at once | {inquiries.MAX_WATCHED} |
 | Ids in one request; attributes asked for | {wire.MAX_TARGETS}; {wire.MAX_NAMES} |
 | A machine's attributes times its slots | {negotiator.MAX_OFFERED_ATTRIBUTES}; past it, it gets no jobs |

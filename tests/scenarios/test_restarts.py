@@ -119,3 +119,19 @@ def test_a_pool_in_the_foreground_stops_on_sigterm(pool):
     master.terminate()
     master.communicate()
     assert (master.returncode, pool.processes()) == (0, [])
+
+
+def test_changes_too_large_for_one_turn_survive_restarts_whole(pool):
+    pool.up()
+    held = pool.waiters(5000, hold="true")
+    pool.write("node.sub", "executable = waiter\nrequirements = false\nqueue 5000\n")
+    pool.write("one.dag", "JOB node node.sub\n")
+    dag = pool.json("dag", "submit", "one.dag")["cluster"]
+    node = dag + 1
+    until(lambda: pool.sdk.jobs(f"{node}.4999"))
+    pool.sdk.hold(dag)
+    pool.kill("schedd")
+    assert [pool.sdk.progress(cluster).held for cluster in (held, node)] == [5000, 5000]
+    pool.sdk.remove(dag)
+    pool.kill("schedd")
+    assert len(pool.sdk.history(node, attributes=["ProcId"])) == 5000 and not pool.sdk.jobs(node)

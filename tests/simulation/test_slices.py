@@ -2,18 +2,20 @@
 
 import gc
 import weakref
+from collections import Counter
 
 import pytest
 
 from roost.classad import Expr
-from roost.negotiator.core import victims
+from roost.negotiator.core import questions, victims
 from roost.schedd.core import feed
 from roost.wire.addresses import NEGOTIATOR
 from roost.wire.bus import Envelope
 from roost.wire.jobs import JobId
 from roost.wire.machines import DrainMachines, Movable
+from roost.wire.message import Refusal
 from roost.wire.placement import Proposals, QueueUpdate
-from roost.wire.sharing import ExplainWait, ListShares
+from roost.wire.sharing import ExplainWait, ListShares, Shares
 from tests.simulation.test_changes import publish
 from tests.simulation.world import ADMIN, World
 
@@ -128,3 +130,15 @@ def test_a_job_is_movable_only_while_another_machine_has_room():
     publish(world, "node2", Open=True)
     world.run(2)
     assert list(told[-1].claims.values()) == [True]
+
+
+def test_a_flood_of_questions_is_answered_a_few_in_a_turn_and_the_excess_refused(monkeypatch):
+    monkeypatch.setattr(questions, "MAX_WAITING", 20)
+    world = World()
+    negotiator = world.negotiator
+    for number in range(21):
+        negotiator.handle(Envelope(ADMIN, ListShares(), f"inbox.{number}"), world.now)
+    turns = []
+    while not turns or negotiator.due_at() <= world.now:
+        turns.append(Counter(type(message) for _, message in negotiator.settle(world.now)[1]))
+    assert [turn[Shares] for turn in turns] == [8, 8, 4] and turns[0][Refusal] == 1

@@ -12,6 +12,7 @@ import structlog
 
 from roost.formats.settings.queue import QueueSettings
 from roost.runtime.daemon import Daemon, Reconfigured
+from roost.runtime.inbox import Inbox
 from roost.runtime.ledger import Ledger
 from roost.runtime.link import Connected
 from roost.runtime.turnstile import Turnstile
@@ -81,10 +82,7 @@ async def serve(daemon: Daemon[QueueSettings]) -> None:
     while leave_by is None or (queue.outboxes and time.time() < leave_by):
         times = schedd.due_at(), inquiries.due_at(), turnstile.due_at(), chores_at
         due_at = min(at for at in times if at is not None)
-        items = await daemon.inbox.take(min(due_at - time.time(), _CHORE_SECONDS))
-        if later := _cut_surplus(items):
-            daemon.inbox.put_back(later)
-            items += daemon.inbox.take_requests()
+        items = await take_turn(daemon.inbox, min(due_at - time.time(), _CHORE_SECONDS))
         now = time.time()
         admitted, refusals = turnstile.admit(items, daemon.settings.requests_per_second, now)
         questions = []
@@ -134,16 +132,16 @@ async def _aside(may_be_long: bool, work: Callable[[*Arguments], Result], *argum
     return await anyio.to_thread.run_sync(work, *arguments) if may_be_long else work(*arguments)
 
 
-def _cut_surplus(items: list[object]) -> list[object]:
-    """Takes off what is too much for one turn, as when every job in the pool ends at once."""
-    left = _STATUSES_PER_TURN
+async def take_turn(inbox: Inbox, timeout_seconds: float) -> list[object]:
+    """When every job in the pool ends at once, most reports wait for later turns, and people do not."""
+    items, left = await inbox.take(timeout_seconds), _STATUSES_PER_TURN
     for index, item in enumerate(items, 1):
         if isinstance(item, Envelope) and isinstance(item.message, Report):
             left -= len(item.message.statuses)
             if left <= 0:
-                later, items[index:] = items[index:], []
-                return later
-    return []
+                inbox.put_back(items[index:])
+                return [*items[:index], *inbox.take_requests()]
+    return items
 
 
 def _is_costly(request: Message) -> bool:

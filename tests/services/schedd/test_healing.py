@@ -5,12 +5,13 @@ import pytest
 from roost.classad import Expr
 from roost.wire import queue as wire
 from roost.wire.addresses import NEGOTIATOR, SCHEDD, Address, Role
+from roost.wire.bus import Envelope
 from roost.wire.errors import RefusedError
 from roost.wire.execution import AttemptStatus, Orders, Report
 from roost.wire.jobs import AttemptId, End, Ending, JobId, JobStatus
 from roost.wire.machines import Goodbye, UndrainMachines
 from roost.wire.sharing import ExplainWait, ListSetAside
-from tests.simulation.world import World
+from tests.simulation.world import ADMIN, World
 
 ANA, BEN, CY = (Address(Role.USER, name) for name in ("ana", "ben", "cy"))
 WELL, BADLY = Ending(End.EXITED, exit_code=0), Ending(End.EXITED, exit_code=1)
@@ -125,7 +126,11 @@ def test_a_machine_that_fails_jobs_is_set_aside_for_their_owner_and_then_for_all
     assert world.job(pinned)["NumJobStarts"] == world.job(full)["NumJobStarts"] == 1
     assert "node1 is set aside" in why_waiting(world, waiting)
 
-    world.ask(NEGOTIATOR, UndrainMachines(["node1"]))
+    # It is asked again before the next pass has lifted the bar.
+    world.time_is_up = lambda: True
+    world.negotiator.handle(Envelope(ADMIN, UndrainMachines(["node1"]), "inbox.undrain"), world.now)
+    assert "set aside" not in why_waiting(world, waiting)
+    del world.time_is_up
     world.run(20)
     assert machines_used(CY) == ["node1", "node2"]
     world.run(500)

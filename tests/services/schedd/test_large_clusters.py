@@ -2,16 +2,18 @@
 
 import pytest
 
-from roost.classad import Expr, is_true, parse
+from roost.classad import AdTable, Expr, is_true, parse
 from roost.schedd.batches import count_jobs
+from roost.schedd.core import books
 from roost.schedd.core.ads import JobAd, PublicAd
 from roost.schedd.core.policy import value_of
 from roost.schedd.core.tasks import CLUSTERS_PER_SLICE, SLICE
 from roost.schedd.listing import list_jobs
 from roost.wire import queue as wire
-from roost.wire.addresses import SCHEDD, Address, Role
+from roost.wire.addresses import NEGOTIATOR, SCHEDD, Address, Role
 from roost.wire.bus import Envelope
 from roost.wire.errors import RefusedError
+from roost.wire.sharing import ListShares
 from tests.simulation.world import ADMIN, World
 
 BEN = Address(Role.USER, "ben")
@@ -156,3 +158,26 @@ def test_an_order_to_many_clusters_goes_in_slices_and_is_counted():
     world.ask(SCHEDD, wire.SwitchQueue())
     world.run(1)
     assert count_jobs(world.schedd.books).owners == {"sim": {5: clusters + 2}} and len(world.starts) == 4
+
+
+def test_after_a_restart_each_running_job_is_charged_to_its_own_account(monkeypatch):
+    world = World()
+    world.submit(4, AcctGroupUser=["ana", "ben", "ben", "ben"], Seconds=1e6)
+    world.run(1)
+    monkeypatch.setattr(books, "SLICE", 1)
+    world.restart_schedd()
+    world.run(1)
+    assert {s.name: s.in_use for s in world.ask(NEGOTIATOR, ListShares()).submitters} == {"ana": 1, "ben": 3}
+
+
+@pytest.mark.parametrize(("status", "is_long"), [(1, False), (5, True)])
+def test_only_a_change_that_cannot_be_divided_is_announced_as_long(status, is_long):
+    world = World()
+    cluster = world.ask(SCHEDD, wire.ReserveCluster()).cluster
+    table = AdTable(MANY, {"JobUniverse": 5, "JobStatus": status}, {})
+    world.schedd.handle(Envelope(ADMIN, wire.SubmitJobs("key", cluster, table)), world.now)
+    announced = False
+    while world.schedd.tasks:
+        announced |= world.schedd.tasks.next_is_long() and not world.schedd.queue.clusters
+        world.schedd.settle(world.now)
+    assert announced is is_long and len(world.schedd.queue.clusters[cluster].jobs) == MANY

@@ -2,6 +2,8 @@
 
 import pytest
 
+from roost.schedd.core import leases
+from roost.schedd.core.events import LeaseLapsed
 from roost.wire import queue as wire
 from roost.wire.addresses import NEGOTIATOR, SCHEDD, Address, Role
 from roost.wire.errors import RefusedError
@@ -78,3 +80,22 @@ def test_an_extension_is_for_admins_survives_a_restart_and_is_never_shortened(wo
 
 def test_a_running_jobs_lease_cannot_be_edited(world):
     assert world.control(wire.EditJobs, 1, name="JobLeaseDuration", value=1).changed == 0
+
+
+def test_a_pool_that_falls_silent_together_is_reviewed_a_few_machines_at_a_time(monkeypatch):
+    monkeypatch.setattr(leases, "_REVIEWED_AT_ONCE", 2)
+    world = World(machines=["NUM_CPUS = 2"] * 5)
+    cluster = world.submit(10, Seconds=1e6, JobLeaseDuration=LEASE)
+    # Past the grace that a schedd gives when it connects.
+    world.run(10)
+    for worker in world.workers.values():
+        worker.handle, worker.settle = lambda envelope: None, lambda: None
+        world.send(worker.address, NEGOTIATOR, Goodbye())
+        world.send(worker.address, SCHEDD, RenewLease(42.0))
+    lapses = []
+    world.committed = lambda _, decided: lapses.append(sum(isinstance(e, LeaseLapsed) for e in decided))
+    world.run(LEASE + MARGIN - 1)
+    assert {world.job(cluster, proc)["JobStatus"] for proc in range(10)} == {2}
+    world.run(5)
+    assert {world.job(cluster, proc)["JobStatus"] for proc in range(10)} == {1}
+    assert (sum(lapses), max(lapses)) == (10, 2)

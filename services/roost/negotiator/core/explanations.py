@@ -40,6 +40,8 @@ def _competition(pool: Pool, kind: Kind, priority: int, job: JobId) -> Iterator[
     if best and best.oldest != job:
         yield f"Job {best.oldest}, which asks for the same, is next in line (priority {best.priority})."
     for machine in sorted(kind.requests[0].barred)[:_NAMED]:
+        if machine in kind.shunned and machine not in pool.memory.set_aside:
+            continue  # taken back since the last pass
         if machine in kind.shunned:
             case = pool.memory.set_aside[machine].get(kind.owner)
             reason = case.reason if case else "it fails other users' jobs"

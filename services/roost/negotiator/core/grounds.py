@@ -88,7 +88,7 @@ def case_against(pool: Pool, newcomer: Newcomer, request: Request, fit: Fit, cla
         found.append(("rank", (0, rank)))
     if mine is theirs and newcomer.priority > claim.view.priority:
         found.append(("jobprio", (2, 0)))
-    elif mine is not theirs and _is_owed(pool, newcomer, request, fit, claim):
+    elif mine is not theirs and _is_owed(pool, newcomer, request, fit, claim, rank):
         rich = rivals(mine, theirs)[1]
         found.append(("fairshare", (1, -rich.use * rich.price)))
     for ground, order in found:
@@ -99,7 +99,7 @@ def case_against(pool: Pool, newcomer: Newcomer, request: Request, fit: Fit, cla
             continue
         wanted = settings.preemption_rank
         liking = (
-            as_number(judge(wanted, Occupied(pool, newcomer.kind, claim), request.ad, pool.now))
+            as_number(judge(wanted, Occupied(pool, newcomer.kind, claim, rank), request.ad, pool.now))
             if wanted
             else 0
         )
@@ -123,7 +123,7 @@ def _lost_lately(pool: Pool, poor: Account, rich: Account) -> bool:
     return lost_at is not None and pool.now - lost_at < pool.settings.min_interval_seconds
 
 
-def _is_owed(pool: Pool, newcomer: Newcomer, request: Request, fit: Fit, claim: Claim) -> bool:
+def _is_owed(pool: Pool, newcomer: Newcomer, request: Request, fit: Fit, claim: Claim, rank: float) -> bool:
     poor, rich = rivals(newcomer.kind.submitter, claim.kind.submitter)
     # One that is already off its cores, or leaving, is no longer counted in its owner's use.
     loss = claim.weight if claim.on_cores and not claim.view.preempted else 0.0
@@ -133,7 +133,7 @@ def _is_owed(pool: Pool, newcomer: Newcomer, request: Request, fit: Fit, claim: 
         return False
     condition = pool.settings.preemption_requirements
     return condition is None or is_true(
-        judge(condition, Occupied(pool, newcomer.kind, claim), request.ad, pool.now)
+        judge(condition, Occupied(pool, newcomer.kind, claim, rank), request.ad, pool.now)
     )
 
 

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from roost.formats.settings.matching import MatchSettings
 from roost.negotiator.core import memory as stored
-from roost.negotiator.core import questions
 from roost.negotiator.core.barring import update_bars
 from roost.negotiator.core.commands import Commands
 from roost.negotiator.core.draft import Draft
 from roost.negotiator.core.movable import Movability
 from roost.negotiator.core.planning import plan
 from roost.negotiator.core.pool import Pool
+from roost.negotiator.core.questions import Questions
 from roost.negotiator.core.roster import Roster
 from roost.negotiator.core.slices import Slices, TimeIsUp, never
 from roost.negotiator.core.verdicts import update_verdicts
@@ -33,8 +33,6 @@ from roost.wire.placement import Proposals, QueueUpdate, Subscribe, Unsubscribed
 # Time alone changes priorities, policies and reservations, so a pass is made at least this often.
 _TICK_SECONDS = 1.0
 _RECORD_USAGE_SECONDS = 10.0
-# How long a question waits for a picture that can answer it.
-_PATIENCE_SECONDS = 5.0
 # Each slot gets a copy of its machine's ad.
 MAX_OFFERED_ATTRIBUTES = 2_000_000
 
@@ -67,8 +65,7 @@ class Negotiator:
         self.roster = Roster(now)
         self._movability = Movability(self.pool)
         self._subscription, self._sessions = _Subscription(), 0
-        # Each with when it was asked.
-        self._questions: list[tuple[Envelope, float]] = []
+        self._questions = Questions()
         self._afresh = self._dirty = self._ticked = self._tidy = False
         self._now = self._tick_at = self._record_usage_at = self._roll_call_ends = now
 
@@ -113,16 +110,18 @@ class Negotiator:
             self._tick()
         if self._is_behind():
             self._slices.run(self._round, time_is_up)
-        if self._questions:
-            self._answer_questions()
+        if self._questions.waiting:
+            is_whole = self._subscription.whole
+            more_is_coming = self._is_behind() or (self._subscription.updates > 0 and not is_whole)
+            self._outgoing += self._questions.answers(self.pool, now, is_whole, more_is_coming)
         outgoing = self._outgoing + self._commands.messages(now)
         decided, self._events, self._outgoing = self._events, [], []
         return decided, outgoing
 
     def due_at(self) -> float:
-        return (
-            self._now if self._is_behind() else min(self._tick_at, self._commands.due_at() or self._tick_at)
-        )
+        if self._is_behind() or self._questions.due:
+            return self._now
+        return min(self._tick_at, self._commands.due_at() or self._tick_at)
 
     def finish_pool_shutdown(self, now: float) -> Shutdown | None:
         return self._commands.finish_pool_shutdown(now)
@@ -170,6 +169,7 @@ class Negotiator:
             require_admin(caller)
             self._commands.take_request(caller.name, request, reply_to, self._now)
             return
+        self._questions.check_room()
         if isinstance(request, sharing.AdjustShare):
             require_admin(caller)
             submitter, self._dirty = self.pool.shares.submitter(request.submitter), True
@@ -178,18 +178,7 @@ class Negotiator:
             if request.forget_usage:
                 submitter.standing = stored.Standing(self._now)
                 self._record(stored.UsageRecorded({submitter.name: submitter.standing}))
-        self._questions.append((Envelope(caller, request, reply_to), self._now))
-
-    def _answer_questions(self) -> None:
-        subscription, asked, self._questions = self._subscription, self._questions, []
-        arriving = self._is_behind() or (subscription.updates and not subscription.whole)
-        for envelope, asked_at in asked:
-            caller, question, reply_to = envelope
-            too_soon = not subscription.whole or questions.awaits_judgment(self.pool, question)
-            if arriving and too_soon and 0 <= self._now - asked_at < _PATIENCE_SECONDS:
-                self._questions.append((envelope, asked_at))
-            else:
-                self._outgoing.append(Outgoing(reply_to, questions.answer(self.pool, caller, question)))
+        self._questions.waiting.append((Envelope(caller, request, reply_to), self._now))
 
     def _tick(self) -> None:
         now = self._now

@@ -15,6 +15,8 @@ class Occupied(NamedTuple):
     pool: Pool
     wanted_by: Kind
     claim: Claim
+    # The machine's, of the claim.
+    rank: float
 
     def lookup(self, key: str, /) -> Attribute | None:
         if (compute := _ATTRIBUTES.get(key)) and (value := compute(self)) is not None:
@@ -51,7 +53,7 @@ _ATTRIBUTES: dict[str, Callable[[Occupied], Attribute | None]] = {
     "activity": lambda ad: "Suspended" if ad.claim.view.suspended else "Busy",
     **dict.fromkeys(("enteredcurrentstate", "enteredcurrentactivity", "jobstart"), _since),
     "totaljobruntime": lambda ad: int(ad.pool.now) - _since(ad),
-    "currentrank": lambda ad: ad.pool.matcher.machine_rank(ad.claim.kind.requests[0], ad.claim.slot),
+    "currentrank": attrgetter("rank"),
     "remoteowner": attrgetter("claim.kind.owner"),
     "remoteuser": attrgetter("claim.kind.submitter.name"),
     "submittorprio": attrgetter("wanted_by.submitter.account.price"),

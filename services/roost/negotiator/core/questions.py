@@ -10,16 +10,50 @@ from roost.negotiator.core.pool import Pool
 from roost.negotiator.core.shares import Submitter
 from roost.wire import sharing
 from roost.wire.addresses import Address, Role
+from roost.wire.bus import Envelope, Outgoing
+from roost.wire.errors import RefusedError
 from roost.wire.message import Message
 
+# How long a question waits for a picture that can answer it.
+_PATIENCE_SECONDS = 5.0
+_ANSWERS_PER_TURN = 8
+MAX_WAITING = 5000
 
-def awaits_judgment(pool: Pool, question: Message) -> bool:
+
+class Questions:
+    def __init__(self) -> None:
+        # Each with when it was asked.
+        self.waiting: list[tuple[Envelope, float]] = []
+        # Some were left only for want of time.
+        self.due = False
+
+    def check_room(self) -> None:
+        if len(self.waiting) >= MAX_WAITING:
+            raise RefusedError("the negotiator has too many questions waiting; ask again in a moment")
+
+    def answers(self, pool: Pool, now: float, is_whole: bool, more_is_coming: bool) -> list[Outgoing]:
+        asked, self.waiting, self.due = self.waiting, [], False
+        answers: list[Outgoing] = []
+        for envelope, asked_at in asked:
+            caller, question, reply_to = envelope
+            too_soon = more_is_coming and (not is_whole or _awaits_judgment(pool, question))
+            if too_soon and 0 <= now - asked_at < _PATIENCE_SECONDS:
+                self.waiting.append((envelope, asked_at))
+            elif len(answers) < _ANSWERS_PER_TURN:
+                answers.append(Outgoing(reply_to, _answer(pool, caller, question)))
+            else:
+                self.waiting.append((envelope, asked_at))
+                self.due = True
+        return answers
+
+
+def _awaits_judgment(pool: Pool, question: Message) -> bool:
     if not isinstance(question, sharing.ExplainWait):
         return False
     return (kind := pool.kinds.get(question.shape)) is None or kind.verdict is None
 
 
-def answer(pool: Pool, caller: Address, question: Message) -> Message:
+def _answer(pool: Pool, caller: Address, question: Message) -> Message:
     if isinstance(question, sharing.ExplainWait):
         kind = pool.kinds.get(question.shape)
         if kind is None or (caller.role is Role.USER and caller.name != kind.owner):
