@@ -1,6 +1,6 @@
 """One schedd with a very large number of running jobs, on simulated workers.
 
-    ./run python benchmarks/fleet.py [--workers 5000] [--cores 20] [--processes 4]
+    ./run python benchmarks/fleet.py [--workers 5000] [--cores 20] [--processes 4] [--upset]
 
 The pool is real, and so is each worker's startd, with its own login and connection. Only the starters are
 stand-ins, whose jobs never end. All share this host's cores, so each daemon's CPU time is given too.
@@ -117,6 +117,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     for name, default in (("workers", 5000), ("cores", 20), ("processes", 4)):
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--upset", action="store_true", help="then restart, drain, freeze and empty it")
     options = parser.parse_args()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
@@ -131,7 +132,8 @@ def main():
             host.start()
         try:
             measure(pool, hosts, options.workers, options.workers * options.cores)
-            upset(pool, [psutil.Process(host.pid) for host in hosts], names)
+            if options.upset:
+                upset(pool, [psutil.Process(host.pid) for host in hosts], names)
         finally:
             for host in hosts:
                 host.kill()

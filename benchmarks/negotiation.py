@@ -1,6 +1,7 @@
 """The negotiator's CPU time on a very large pool: filling it, changes small and large, and preempting.
 
     ./run python benchmarks/negotiation.py [--machines 10000] [--jobs 1000000] [--shapes 1000] [--users 200]
+                                           [--parts PART...]
 
 Simulated: the real cores of the negotiator and the schedd talk directly, with each message decoded on the
 negotiator's time. Offers come from real startd cores, of 20 kinds, and no two machines have the same disk.
@@ -103,6 +104,7 @@ class Pair:
             self.schedd.handle(Envelope(NEGOTIATOR, message), self.now)
         self.to_schedd = []
         self.tell((SCHEDD, message) for to, message in self.schedd.settle(self.now)[1] if to == NEGOTIATOR)
+        self.schedd.books.touched.clear()
         self.schedd_turns.append(time.process_time() - began)
 
     def _negotiator_turn(self):

@@ -257,7 +257,8 @@ class Trial:
 
 def run_trial(seed, folder):
     (folder := folder / str(seed)).mkdir()
-    with patch.object(feed, "_RETOLD_PER_UPDATE", 3), closing(Trial(seed, folder)) as trial:
+    in_parts = patch.multiple(feed, _RETOLD_PER_UPDATE=3, _SHAPES_PER_UPDATE=2)
+    with in_parts, closing(Trial(seed, folder)) as trial:
         trial.run()
 
 

@@ -225,6 +225,7 @@ def test_the_guarantees_hold(policy, seed, monkeypatch):
     trial = Trial(policy, seed)
     if seed % 4 > 1:
         monkeypatch.setattr(feed, "_RETOLD_PER_UPDATE", 3)
+        monkeypatch.setattr(feed, "_SHAPES_PER_UPDATE", 2)
         trial.world.time_is_up = trial.interrupt
     trial.run()
     world = trial.world

@@ -91,7 +91,7 @@ class QueueUpdate(Message, frozen=True):
     # Slots that refused a job, each after its machine's name.
     refusing: list[tuple[str, str]] = []
     suspects: list[Suspect] = []
-    # Later updates have more of the claims that were there at the start, and nothing is proposed until then.
+    # There was too much for one update, and nothing is proposed until the rest has come.
     partial: bool = False
 
 

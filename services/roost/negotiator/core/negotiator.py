@@ -278,6 +278,7 @@ class Negotiator:
 
     def _heeding_late_orders(self, proposals: Proposals) -> Proposals:
         """A drain that was committed during the pass covers what the pass had granted."""
-        shut = set(filter(self._is_ordered_shut, self.roster.unread))
+        if not (shut := set(filter(self._is_ordered_shut, self.roster.unread))):
+            return proposals
         grants = [g for g in proposals.grants if shut.isdisjoint(place.machine for place in g.places)]
         return replace(proposals, grants=grants)

@@ -10,7 +10,7 @@ from roost.wire.tracking import DAGMAN_MACHINE
 
 # News that frees nothing and asks for nothing is gathered for this long.
 _LEISURE_SECONDS = 0.1
-_RETOLD_PER_UPDATE = 2000
+_RETOLD_PER_UPDATE, _SHAPES_PER_UPDATE = 2000, 1000
 
 
 class Feed:
@@ -45,7 +45,7 @@ class Feed:
         self._to_retell |= dict.fromkeys(recalled)
 
     def due_at(self) -> float | None:
-        if self._to_retell:
+        if self._to_retell or self._waiting.new_shapes:
             return self._sent_at
         return self._sent_at + _LEISURE_SECONDS if self._waiting.changed or self._claims.changed else None
 
@@ -58,6 +58,14 @@ class Feed:
         urgent = waiting.grown or claims.urgent or self._answered != self._told_answered
         if not urgent and ((due := self.due_at()) is None or self._sent_at <= now < due):
             return None
+        if self.session is not None and len(waiting.new_shapes) > _SHAPES_PER_UPDATE:
+            # All else names shapes, and so waits until they have been told.
+            shapes = [shape.described for shape in waiting.new_shapes[:_SHAPES_PER_UPDATE]]
+            del waiting.new_shapes[:_SHAPES_PER_UPDATE]
+            self._number += 1
+            return QueueUpdate(
+                self.session, self._number - 1, self._told_answered, shapes=shapes, partial=True
+            )
         update = None
         for number in list(islice(self._to_retell, _RETOLD_PER_UPDATE)):
             del self._to_retell[number]
