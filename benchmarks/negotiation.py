@@ -195,6 +195,7 @@ class Trial:
         # A real one has a new process, and so nothing to collect.
         pair.negotiator.pool.dismantle()
         pair.negotiator = Negotiator(Memory(), MatchSettings(), "again", pair.now)
+        gc.collect()
         pair.negotiator.connected(pair.now)
         pair.tell(self.offers)
 

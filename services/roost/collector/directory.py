@@ -21,7 +21,7 @@ from roost.wire.message import Refusal
 
 # For one page, which holds at least one whole machine.
 MAX_CONSTRAINT_STEPS = 2_000_000
-_SLOTS_PER_PAGE, _STEPS_PER_PAGE = 2000, 100_000
+_SLOTS_PER_PAGE, _STEPS_PER_PAGE = 4000, 100_000
 
 
 class Directory:
