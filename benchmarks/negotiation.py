@@ -47,8 +47,8 @@ from roost.wire.sharing import ExplainWait
 
 SITES = "abcde"
 PARTS = ("changes", "odd_jobs", "upheavals", "preemption")
-# About what one read of the socket brings.
-MESSAGES_PER_TURN = 200
+# What one read of the bus brings.
+BYTES_PER_TURN = 1 << 19
 ODD_JOBS = {
     "A job that names its machine": {"requirements": 'Machine == "node9"'},
     "  that names one that is not there": {"requirements": 'Machine == "nowhere"'},
@@ -108,9 +108,10 @@ class Pair:
         self.schedd_turns.append(time.process_time() - began)
 
     def _negotiator_turn(self):
-        began = time.process_time()
-        for _ in range(min(len(self.to_negotiator), MESSAGES_PER_TURN)):
+        began, room = time.process_time(), BYTES_PER_TURN
+        while self.to_negotiator and room > 0:
             sender, payload, kind = self.to_negotiator.popleft()
+            room -= len(payload)
             self.negotiator.handle(Envelope(sender, decode(payload, type=kind), "inbox"), self.now)
         _, outgoing = self.negotiator.settle(self.now, time_limit(SLICE_SECONDS))
         self.to_schedd = [message for to, message in outgoing if to == SCHEDD]
