@@ -8,6 +8,9 @@ from roost.schedd.core.state import Queue
 from roost.wire.jobs import JobId
 from roost.wire.placement import Demand, Shape
 
+# One dict of a million jobs would stall the schedd each time that it grew. A prime spreads any ids evenly.
+_PARTS = 13
+
 
 @dataclass(slots=True, eq=False)
 class KnownShape:
@@ -45,7 +48,7 @@ class Waiting:
         self.changed: dict[tuple[int, int], KnownShape] = {}
         self.grown = False
         self._by_key: dict[bytes, KnownShape] = {}
-        self._line_of: dict[int, Line] = {}
+        self._line_of: list[dict[int, Line]] = [{} for _ in range(_PARTS)]
         self._next_shape = 1
         self._maybe_unused: set[KnownShape] = set()
 
@@ -58,23 +61,23 @@ class Waiting:
         return shape
 
     def line_of(self, job: JobId) -> Line | None:
-        return self._line_of.get(order_of(*job))
+        return self._line_at(order_of(*job))
 
     def add(self, order: int, shape: KnownShape, priority: int) -> None:
         line = shape.lines.get(priority)
         if line is None:
             line = shape.lines[priority] = Line(shape, priority)
-        elif self._line_of.get(order) is line:
+        elif self._line_at(order) is line:
             return
         self.withdraw(order)
-        self._line_of[order] = line
+        self._line_of[order % _PARTS][order] = line
         line.count += 1
         heappush(line.heap, order)
         self.changed[shape.described.id, priority] = shape
         self.grown = True
 
     def withdraw(self, order: int) -> None:
-        if (line := self._line_of.pop(order, None)) is None:
+        if (line := self._line_of[order % _PARTS].pop(order, None)) is None:
             return
         line.count -= 1
         self.changed[line.shape.described.id, line.priority] = line.shape
@@ -82,7 +85,7 @@ class Waiting:
             del line.shape.lines[line.priority]
             self._maybe_unused.add(line.shape)
         elif len(line.heap) > 2 * line.count + 1000:
-            line.heap = sorted({other for other in line.heap if self._line_of.get(other) is line})
+            line.heap = sorted({other for other in line.heap if self._line_at(other) is line})
 
     def best(self, shape: KnownShape) -> JobId | None:
         return self._oldest(shape.lines[max(shape.lines)]) if shape.lines else None
@@ -107,7 +110,10 @@ class Waiting:
             del self._by_key[shape.key], self.shapes[shape.described.id]
         return sorted(shape.described.id for shape in unused)
 
+    def _line_at(self, order: int) -> Line | None:
+        return self._line_of[order % _PARTS].get(order)
+
     def _oldest(self, line: Line) -> JobId:
-        while self._line_of.get(line.heap[0]) is not line:
+        while self._line_at(line.heap[0]) is not line:
             heappop(line.heap)
         return job_at(line.heap[0])
